@@ -1,0 +1,34 @@
+/* endpoint.h: where and how to connect, worked out from a server's options. */
+#ifndef PGSTREAM_CORE_ENDPOINT_H
+#define PGSTREAM_CORE_ENDPOINT_H
+
+#include "pgstream/core/dialect.h"
+#include "pgstream/core/options.h"
+
+/* A libpq keyword or ODBC attribute, with its value unquoted. */
+typedef struct Attribute
+{
+	const char *name;
+	const char *value;
+} Attribute;
+
+typedef struct Endpoint
+{
+	const Dialect *dialect;
+	const char *address;		/* "host:port", for messages; holds no secret */
+	const char *database;		/* or NULL */
+	const char *driver;			/* an ODBC driver's name or library; NULL to look for one */
+	const char *password;		/* or NULL; also among the attributes */
+	const char *init_sql;		/* or NULL */
+	int64_t		connect_timeout_ms; /* or OPTION_UNLIMITED */
+	int			nattributes;
+	Attribute  *attributes;
+
+	/* If set, what in the options only a superuser may ask for, as a noun phrase. */
+	const char *privileged;
+} Endpoint;
+
+/* No error repeats the URI, which may have a password in it by mistake. */
+extern bool endpoint_resolve(const Options *options, Endpoint *endpoint, CoreError *error);
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * options.h: the one vocabulary of OPTIONS (...) and of "options jsonb".
+ *
+ * Each option is one row of a table, which gives its aliases, type, default
+ * and the places where it may be set.  Values are checked as they are set, so
+ * reading one cannot fail.
+ */
+#ifndef PGSTREAM_CORE_OPTIONS_H
+#define PGSTREAM_CORE_OPTIONS_H
+
+#include <stdint.h>
+
+#include "pgstream/core/error.h"
+
+typedef enum OptionId
+{
+	/* connecting */
+	OPT_URI,
+	OPT_DRIVER,
+	OPT_DIALECT,
+	OPT_USER_NAME,
+	OPT_PASSWORD,
+	OPT_CONNECT_TIMEOUT,
+	OPT_INIT_SQL,
+
+	/* reading */
+	OPT_SCHEMA_NAME,
+	OPT_TABLE_NAME,
+	OPT_COLUMN_NAME,
+	OPT_FETCH_SIZE,
+	OPT_KEY_COLUMNS,
+	OPT_TIME_ZONE,
+	OPT_ZERO_DATES,
+	OPT_NUL_BYTES,
+
+	/* tailing */
+	OPT_QUERY_COL,
+	OPT_POSITION_KEY,
+	OPT_POLLING_INTERVAL,
+	OPT_NOTIFY_CHANNEL,
+	OPT_SETTLE_TIME,
+	OPT_ORDERED,
+	OPT_TX_INTERVAL,
+	OPT_SORT_WINDOW,
+	OPT_REMEMBER_LIMIT,
+
+	/* pumping */
+	OPT_START,
+	OPT_MODE,
+	OPT_TRANSACTION_ROW_LIMIT,
+	OPT_TRANSACTION_ROWTIME_LIMIT,
+	OPT_RETRY_COUNT,
+	OPT_RETRY_MAX_TIME,
+	OPT_RETRY_PAUSE_MIN,
+	OPT_RETRY_PAUSE_MAX,
+
+	OPT_COUNT
+} OptionId;
+
+typedef enum OptionPlace
+{
+	PLACE_WRAPPER = 1 << 0,
+	PLACE_SERVER = 1 << 1,
+	PLACE_MAPPING = 1 << 2,
+	PLACE_TABLE = 1 << 3,
+	PLACE_COLUMN = 1 << 4,
+	PLACE_PUMP = 1 << 5
+} OptionPlace;
+
+/* What "none" reads as. */
+#define OPTION_UNLIMITED INT64_MAX
+
+/* Starts as {0}. */
+typedef struct Options
+{
+	const char *values[OPT_COUNT];	/* NULL where unset */
+	bool		monotonic;		/* query_col was built from monotonic_<column> options */
+} Options;
+
+typedef struct NameList
+{
+	int			count;
+	const char **names;
+} NameList;
+
+/* Add one option to those of a single object.  Refuses unknown names, duplicates and bad values. */
+extern bool options_set(Options *options, OptionPlace place, const char *name, const char *value, CoreError *error);
+
+/* Lay "later" over "options". */
+extern void options_override(Options *options, const Options *later);
+
+extern const char *option_name(OptionId id);
+extern bool option_is_set(const Options *options, OptionId id);
+
+/*
+ * The value, or else the default.  With neither: NULL, false, 0 or an empty
+ * list.  A keyword comes back in lower case, a duration in milliseconds.
+ */
+extern const char *option_text(const Options *options, OptionId id);
+extern bool option_is(const Options *options, OptionId id, const char *keyword);
+extern bool option_bool(const Options *options, OptionId id);
+extern int64_t option_number(const Options *options, OptionId id);
+extern NameList option_list(const Options *options, OptionId id);
+
+#endif

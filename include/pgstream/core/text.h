@@ -1,0 +1,47 @@
+/* text.h: a growing string, and small string helpers, for code that cannot use the server's. */
+#ifndef PGSTREAM_CORE_TEXT_H
+#define PGSTREAM_CORE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define CORE_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
+
+/* Starts as {0}.  After any append, "data" ends in a NUL that "length" leaves out. */
+typedef struct Text
+{
+	char	   *data;
+	size_t		length;
+	size_t		capacity;
+} Text;
+
+/* Make room for "more" bytes and the NUL. */
+extern void text_reserve(Text *text, size_t more);
+extern void text_add_bytes(Text *text, const void *bytes, size_t length);
+extern void text_add(Text *text, const char *string);
+extern void text_add_char(Text *text, char c);
+extern void text_addf(Text *text, const char *format, ...) CORE_PRINTF(2, 3);
+
+/* Append "string" between two "quote"s, doubling each one inside it. */
+extern void text_add_quoted(Text *text, const char *string, char quote);
+
+/* The string so far; never NULL. */
+extern char *text_string(Text *text);
+
+extern char *str_copy(const char *string);
+extern char *str_copy_n(const char *string, size_t length);
+extern char *str_format(const char *format, ...) CORE_PRINTF(1, 2);
+
+/* Equality that ignores the case of ASCII letters, whatever the locale. */
+extern bool str_equal_fold(const char *a, const char *b);
+
+/* Equality in which NULL equals only NULL. */
+extern bool str_same(const char *a, const char *b);
+
+/*
+ * The index of "name" in "names": the equal one, or else the only one that
+ * differs just in case.  -1 if there is none.  NULL entries are passed over.
+ */
+extern int	str_find_name(const char *const *names, int count, const char *name);
+
+#endif

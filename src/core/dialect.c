@@ -1,0 +1,59 @@
+/* dialect.c: the table of dialects, and what they all share. */
+#include "pgstream/core/dialect.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "pgstream/core/alloc.h"
+
+const Dialect *const dialects[] = {&dialect_postgres, &dialect_mysql, NULL};
+
+const char *
+dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native)
+{
+	/* The start of an ODBC state, and PostgreSQL's nearest. */
+	static const char *const classes[][2] = {
+		{"08", "08006"}, {"HYT0", "08006"}, {"40001", "40001"}, {"22", "22000"}, {"23", "23000"},
+		{"28", "28000"}, {"42S02", "42P01"}, {"42S22", "42703"}, {"42", "42000"}, {"HY001", "53200"},
+	};
+
+	for (const DialectFault *fault = dialect->faults; fault != NULL && fault->native != 0; fault++)
+	{
+		if (fault->native == native)
+			return fault->sqlstate;
+	}
+	for (int i = 0; i < CORE_LENGTH(classes); i++)
+	{
+		if (strncmp(odbc_state, classes[i][0], strlen(classes[i][0])) == 0)
+			return classes[i][1];
+	}
+	return "HV000";
+}
+
+void
+dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteTable *table)
+{
+	dialect->quote_name(sql, table->schema);
+	text_add_char(sql, '.');
+	dialect->quote_name(sql, table->name);
+}
+
+const RemoteColumn *
+remote_table_column(const RemoteTable *table, const char *name)
+{
+	const char **names = core_alloc(sizeof(char *) * (size_t) table->ncolumns);
+	int			found;
+
+	for (int i = 0; i < table->ncolumns; i++)
+		names[i] = table->columns[i].name;
+	found = str_find_name(names, table->ncolumns, name);
+	core_free(names);
+	return found < 0 ? NULL : &table->columns[found];
+}
+
+void
+script_add(Script *script, const char *sql)
+{
+	assert(script->count < SCRIPT_MAX_STATEMENTS);
+	script->sql[script->count++] = sql;
+}
