@@ -125,7 +125,9 @@ columns_sql(Text *sql, const RemoteTable *table)
 			 " AND i.indisvalid AND i.indpred IS NULL AND i.indkey[0] = a.attnum"
 			 " AND pg_indexam_has_property(x.relam, 'can_order')),"
 			 " (SELECT k + 1 FROM pg_index i, generate_series(0, i.indnkeyatts - 1) k WHERE i.indrelid = c.oid"
-			 " AND i.indisprimary AND i.indkey[k] = a.attnum AND NOT h.inherited)"
+			 " AND i.indisprimary AND i.indkey[k] = a.attnum AND NOT h.inherited),"
+			 " (SELECT format('%I.%I', n.nspname, q.relname) FROM pg_class q JOIN pg_namespace n ON n.oid = q.relnamespace"
+			 " WHERE q.oid = s.seqrelid AND has_table_privilege(q.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'))"
 			 " FROM base b JOIN pg_type t ON t.oid = b.id AND t.typtype <> 'd'"
 			 " JOIN pg_attribute a ON a.attnum = b.num JOIN pg_class c ON c.oid = a.attrelid"
 			 " CROSS JOIN LATERAL (SELECT c.relkind = 'r' AND EXISTS"
@@ -159,6 +161,7 @@ read_column(const TextRows *rows, int row, RemoteColumn *column)
 	column->unique = text_rows_bool(rows, row, 8);
 	column->indexed = text_rows_bool(rows, row, 9);
 	column->key_position = (int) text_rows_int(rows, row, 10);
+	column->sequence_name = text_rows_get(rows, row, 11);
 
 	type = builtin_type(column->type_id);
 	column->type_class = type ? type->type_class : CLASS_OTHER;
@@ -281,9 +284,11 @@ state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Vi
 		Text		sequence = {0};
 
 		quote_string(&sequence, key->sequence);
-		text_addf(sql, "pg_relation_filenode(%1$s::oid), CASE WHEN has_sequence_privilege(%1$s::oid, 'SELECT, USAGE')"
-				  " THEN coalesce(pg_sequence_last_value(%1$s::oid),"
-				  " (SELECT seqmin::numeric - 1 FROM pg_sequence WHERE seqrelid = %1$s::oid)) END", sequence.data);
+		text_addf(sql, "pg_relation_filenode(%s::oid), ", sequence.data);
+		if (key->sequence_name != NULL)
+			text_addf(sql, "(SELECT last_value::numeric - (NOT is_called)::int FROM %s)", key->sequence_name);
+		else
+			text_addf(sql, "CASE WHEN has_sequence_privilege(%s::oid, 'USAGE') THEN pg_sequence_last_value(%s::oid) END", sequence.data, sequence.data);
 		core_free(sequence.data);
 	}
 	else

@@ -2,7 +2,6 @@
 #include "pgstream/core/key.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "pgstream/core/calendar.h"
 
@@ -65,15 +64,6 @@ is_digit(char c)
 	return c >= '0' && c <= '9';
 }
 
-static bool
-take(const char **cursor, const char *word)
-{
-	if (strncmp(*cursor, word, strlen(word)) != 0)
-		return false;
-	*cursor += strlen(word);
-	return true;
-}
-
 /* Any point and digits after it, in units of which "one" make 1.  False if a digit would be lost. */
 static bool
 scan_fraction(const char **cursor, int64_t one, int64_t *fraction)
@@ -94,7 +84,7 @@ scan_fraction(const char **cursor, int64_t one, int64_t *fraction)
 static bool
 scan_number(const char **cursor, Key *key)
 {
-	bool		negative = take(cursor, "-");
+	bool		negative = str_take(cursor, "-");
 
 	*key = (Key) {0};
 	if (!is_digit(**cursor))
@@ -121,7 +111,7 @@ scan_field(const char **cursor, const char *prefix, int least, int most, int *va
 	int			digits = 0;
 	int			result = 0;
 
-	if (!take(&at, prefix))
+	if (!str_take(&at, prefix))
 		return false;
 	for (; digits < most && is_digit(*at); digits++)
 		result = result * 10 + (*at++ - '0');
@@ -141,7 +131,7 @@ scan_offset(const char **cursor)
 	int			minutes = 0;
 	int			seconds = 0;
 
-	if (take(cursor, "Z") || !scan_field(cursor, sign < 0 ? "-" : "+", 2, 2, &hours))
+	if (str_take(cursor, "Z") || !scan_field(cursor, sign < 0 ? "-" : "+", 2, 2, &hours))
 		return 0;
 	if (scan_field(cursor, ":", 2, 2, &minutes))
 		(void) scan_field(cursor, ":", 2, 2, &seconds);
@@ -167,7 +157,7 @@ scan_time(const char **cursor, KeyType type, Key *key)
 		if (type == KEY_TIMESTAMPTZ)
 			offset = scan_offset(cursor);
 	}
-	if (take(cursor, " BC"))
+	if (str_take(cursor, " BC"))
 		time.year = 1 - time.year;
 	if (!calendar_to_micros(&time, &micros))
 		return false;
@@ -180,9 +170,9 @@ key_scan(const char **cursor, KeyType type, Key *key)
 {
 	const char *at = *cursor;
 
-	if (type != KEY_NUMBER && take(&at, "infinity"))
+	if (type != KEY_NUMBER && str_take(&at, "infinity"))
 		*key = key_from_int(INT64_MAX);
-	else if (type != KEY_NUMBER && take(&at, "-infinity"))
+	else if (type != KEY_NUMBER && str_take(&at, "-infinity"))
 		*key = key_from_int(INT64_MIN);
 	else if (!(type == KEY_NUMBER ? scan_number(&at, key) : scan_time(&at, type, key)))
 		return false;

@@ -83,6 +83,18 @@ text_add_quoted(Text *text, const char *string, char quote)
 	text_add_char(text, quote);
 }
 
+static const char hex_digits[] = "0123456789abcdef";
+
+void
+text_add_hex(Text *text, uint64_t value)
+{
+	char		digits[16];
+
+	for (int i = 0; i < 16; i++)
+		digits[i] = hex_digits[value >> (60 - 4 * i) & 15];
+	text_add_bytes(text, digits, sizeof(digits));
+}
+
 char *
 text_string(Text *text)
 {
@@ -115,6 +127,31 @@ str_format(const char *format, ...)
 	text_add_va(&text, format, arguments);
 	va_end(arguments);
 	return text.data;
+}
+
+bool
+str_take(const char **cursor, const char *word)
+{
+	if (strncmp(*cursor, word, strlen(word)) != 0)
+		return false;
+	*cursor += strlen(word);
+	return true;
+}
+
+bool
+str_take_hex(const char **cursor, uint64_t *value)
+{
+	*value = 0;
+	for (int i = 0; i < 16; i++)
+	{
+		const char *digit = memchr(hex_digits, (*cursor)[i], 16);
+
+		if (digit == NULL)
+			return false;
+		*value = *value << 4 | (uint64_t) (digit - hex_digits);
+	}
+	*cursor += 16;
+	return true;
 }
 
 static int

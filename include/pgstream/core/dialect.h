@@ -40,6 +40,7 @@ typedef struct RemoteColumn
 	bool		indexed;		/* it leads an ordered index */
 	int			key_position;	/* in the primary key, from 1; or 0 */
 	const char *sequence;		/* PostgreSQL: the OID of the counter, or NULL */
+	const char *sequence_name;	/* its quoted name, if the user may SELECT from it */
 	int64_t		sequence_cache;
 } RemoteColumn;
 

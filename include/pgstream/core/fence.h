@@ -26,7 +26,26 @@ typedef struct Bound
 	Key			key;
 } Bound;
 
-extern int	bound_compare(Bound a, Bound b);
+static inline int
+bound_compare(Bound a, Bound b)
+{
+	bool		keyed = a.side != SIDE_START && a.side != SIDE_END && b.side != SIDE_START && b.side != SIDE_END;
+	int			order = keyed ? key_compare(a.key, b.key) : 0;
+
+	return order != 0 ? order : (a.side > b.side) - (a.side < b.side);
+}
+
+static inline Bound
+bound_min(Bound a, Bound b)
+{
+	return bound_compare(a, b) <= 0 ? a : b;
+}
+
+static inline Bound
+bound_max(Bound a, Bound b)
+{
+	return bound_compare(a, b) >= 0 ? a : b;
+}
 
 typedef enum OpenKind
 {

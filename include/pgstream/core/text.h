@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define CORE_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
@@ -25,12 +26,19 @@ extern void text_addf(Text *text, const char *format, ...) CORE_PRINTF(2, 3);
 /* Append "string" between two "quote"s, doubling each one inside it. */
 extern void text_add_quoted(Text *text, const char *string, char quote);
 
+/* As 16 hexadecimal digits. */
+extern void text_add_hex(Text *text, uint64_t value);
+
 /* The string so far; never NULL. */
 extern char *text_string(Text *text);
 
 extern char *str_copy(const char *string);
 extern char *str_copy_n(const char *string, size_t length);
 extern char *str_format(const char *format, ...) CORE_PRINTF(1, 2);
+
+/* If "*cursor" starts with "word", or with what text_add_hex writes, move past it. */
+extern bool str_take(const char **cursor, const char *word);
+extern bool str_take_hex(const char **cursor, uint64_t *value);
 
 /* Equality that ignores the case of ASCII letters, whatever the locale. */
 extern bool str_equal_fold(const char *a, const char *b);
