@@ -1,0 +1,52 @@
+# Test.pm: what a TAP test, the demo or the benchmark imports.  docs/testing.md describes the interface.
+#
+# PostgreSQL::Test::Cluster is not the base: it takes over standard output, kills only the postmaster, and has no
+# counterpart for MariaDB.  A test that needs it can still use it beside this module.
+package PgStream::Test;
+
+use strict;
+use warnings;
+
+use Carp;
+use Exporter 'import';
+use PgStream::MariaDB;
+use PgStream::Postgres;
+use PgStream::Process qw(exit_on_signals read_file wait_until);
+
+## no critic (ProhibitAutomaticExportation)
+our @EXPORT = qw(start_target start_source source_kinds data_path read_file wait_until);
+## use critic
+
+my %SOURCES = (postgres => 'PgStream::Postgres', mariadb => 'PgStream::MariaDB');
+
+exit_on_signals();
+
+sub source_kinds { return qw(postgres mariadb); }
+
+# PostgreSQL with pgstream preloaded and created, unless "preload" or "extension" is false.
+sub start_target
+{
+	my (%options) = @_;
+	my $target = PgStream::Postgres->create(name => 'target', preload => 1, %options);
+
+	$target->sql('CREATE EXTENSION pgstream') if $options{extension} // 1;
+	return $target;
+}
+
+# An empty database of that kind, with a read-only login for pgstream.
+sub start_source
+{
+	my ($kind, %options) = @_;
+	my $class = $SOURCES{$kind} or croak "unknown kind of source \"$kind\"";
+	return $class->create(%options)->create_reader;
+}
+
+# The path of a shared data file, or undef if it is absent and the test should skip.
+sub data_path
+{
+	my ($name) = @_;
+	my $path = "$ENV{PGSTREAM_DATA}/$name";
+	return -e $path ? $path : undef;
+}
+
+1;
