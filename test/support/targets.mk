@@ -8,9 +8,61 @@ test:
 	@test/support/packages build test
 	@exec perl test/support/run_tests.pl
 
+demo:
+	@test/support/packages build
+	@exec perl test/support/run_staged.pl test/demo.pl
+
+bench:
+	@test/support/packages build bench
+	@exec perl test/support/run_staged.pl test/bench/pumps.pl
+
 build/unit/%: test/unit/%.o $(CORE_OBJS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $^ $(LDFLAGS) -lcmocka -lm -pthread -o $@
 
 .PRECIOUS: test/unit/%.o
-.PHONY: test
+
+# "make lint FILES='src/core/key.c ...'" and "make format FILES=..." look at those C files only.
+FILES = $(wildcard src/*/*.[ch] include/pgstream/*.h include/pgstream/*/*.h test/unit/*.[ch])
+PERL_FILES = $(wildcard test/*.pl test/*/*.pl test/*/*.pm test/*/*/*.pm)
+SHELL_FILES = .ci/run test/support/packages $(wildcard test/*/*.sh docs/examples/*.sh)
+
+# As system headers, PostgreSQL's are spared the warnings that they would not pass.
+LINT_CPPFLAGS = $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
+LINT_WARNINGS = -Werror -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers
+LINT_CHECKS = lint-layers lint-format lint-shell lint-perl
+LINT_WARN = $(addprefix lint-warnings/,$(filter %.c,$(FILES)))
+LINT_TIDY = $(addprefix lint-tidy/,$(filter %.c,$(FILES)))
+
+lint:
+	@test/support/packages build lint
+	@$(MAKE) --silent --keep-going --output-sync --jobs=$$(nproc) $(LINT_CHECKS) lint-warnings lint-tidy
+	@echo 'lint: no findings'
+
+lint-warnings: $(LINT_WARN)
+lint-tidy: $(LINT_TIDY)
+
+$(LINT_WARN): lint-warnings/%:
+	$(CC) $(CFLAGS) $(LINT_CPPFLAGS) $(LINT_WARNINGS) -S $* -o /dev/null
+
+# Assertions are on, so that the analyzer knows what they promise.
+$(LINT_TIDY): lint-tidy/%:
+	clang-tidy --quiet $* -- $(LINT_CPPFLAGS) -U_FORTIFY_SOURCE -DUSE_ASSERT_CHECKING -fno-caret-diagnostics
+
+lint-layers:
+	perl test/support/check_layers.pl $(FILES)
+
+lint-format:
+	clang-format --dry-run --Werror --ferror-limit=1 $(FILES)
+
+lint-shell:
+	shellcheck $(SHELL_FILES)
+
+lint-perl:
+	perlcritic --quiet $(PERL_FILES)
+
+format:
+	@test/support/packages lint
+	clang-format -i $(FILES)
+
+.PHONY: test demo bench lint format $(LINT_CHECKS) lint-warnings lint-tidy $(LINT_WARN) $(LINT_TIDY)

@@ -1,0 +1,73 @@
+# check_layers.pl FILE...: check that each C file includes only what its layer may know.
+use strict;
+use warnings;
+
+use File::Basename qw(dirname);
+use List::Util qw(any);
+
+my @SERVICES = qw(core base remote format source sink);
+my %MAY_USE  = (
+	core   => [],
+	base   => [qw(core)],
+	remote => [qw(core base)],
+	format => [qw(core base remote)],
+	source => [qw(core base remote format)],
+	sink   => [qw(core base remote format source)],
+	(map { $_ => \@SERVICES } qw(fdw stream queue lookup redo pump)),
+	(map { $_ => [qw(core)] } qw(odbc cli unit)));
+my %OUTSIDE_SERVER = map { $_ => 1 } qw(core odbc cli unit);
+
+my $server_headers = do
+{
+	open my $output, '-|', $ENV{PG_CONFIG} || 'pg_config', '--includedir-server' or die "pg_config: $!\n";
+	chomp(my $dir = <$output>);
+	close $output;
+	$dir;
+};
+
+sub layer_of
+{
+	my ($path) = @_;
+	return 'base' if $path eq 'include/pgstream/compat.h';
+	return $path =~ m{\A(?:src|include/pgstream|test)/(\w+)/} ? $1 : '';
+}
+
+sub complaint
+{
+	my ($file, $layer, $header) = @_;
+
+	return 'reaches into another folder' if $header =~ m{\A(?:src|include|test)/|\.\./};
+	if ($header =~ m{\Apgstream/})
+	{
+		my $other = layer_of("include/$header");
+		return if any { $_ eq $other } $layer, @{ $MAY_USE{$layer} };
+		return "is in a layer that $layer/ may not use";
+	}
+	return if -e dirname($file) . "/$header";
+	return 'belongs to the ODBC helper' if $header =~ /\Asql(?:ext|types|ucode)?\.h\z/ && $layer ne 'odbc';
+	return if !$OUTSIDE_SERVER{$layer} || ($layer eq 'cli' && $header eq 'libpq-fe.h');
+	return "is PostgreSQL's, which $layer/ may not use" if -e "$server_headers/$header" || $header =~ /\Alibpq/;
+	return;
+}
+
+sub check_file
+{
+	my ($file) = @_;
+	my $layer = layer_of($file);
+	my @problems;
+
+	return "$file: is in no known layer\n" unless $MAY_USE{$layer};
+	open my $source, '<', $file or die "$file: $!\n";
+	my @lines = <$source>;
+	close $source;
+	for my $number (1 .. @lines)
+	{
+		my ($header) = $lines[ $number - 1 ] =~ /\A\s*#\s*include\s*["<](.+?)[">]/ or next;
+		push @problems, map { "$file:$number: $header $_\n" } complaint($file, $layer, $header);
+	}
+	return @problems;
+}
+
+my @problems = map { check_file($_) } @ARGV;
+print {*STDERR} @problems;
+exit(@problems ? 1 : 0);
