@@ -31,4 +31,7 @@ typedef struct Endpoint
 /* No error repeats the URI, which may have a password in it by mistake. */
 extern bool endpoint_resolve(const Options *options, Endpoint *endpoint, CoreError *error);
 
+/* The same checks for the options of one object, which may lack the uri.  Gives Endpoint.privileged. */
+extern bool endpoint_check(const Options *options, const char **privileged, CoreError *error);
+
 #endif

@@ -83,7 +83,10 @@ typedef struct NameList
 	const char **names;
 } NameList;
 
-/* Add one option to those of a single object.  Refuses unknown names, duplicates and bad values. */
+/*
+ * Add one option to those of a single object.  Refuses unknown names,
+ * duplicates and bad values.  With a NULL value, only the name is checked.
+ */
 extern bool options_set(Options *options, OptionPlace place, const char *name, const char *value, CoreError *error);
 
 /* Lay "later" over "options". */

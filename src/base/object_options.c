@@ -1,0 +1,216 @@
+/* object_options.c: reading options from the catalogs and from jsonb arguments. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/datetime.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "pgstream/base/object_options.h"
+#include "pgstream/base/report.h"
+
+#define HANDLER_SYMBOL "pgstream_fdw_handler"
+
+static void
+hide_statement(void *arg)
+{
+	(void) arg;
+	errhidestmt(true);
+}
+
+/* A statement with a bad option may well hold a password, so it is kept out of the log. */
+static void
+set_option(Options *options, OptionPlace place, const char *name, const char *value)
+{
+	ErrorContextCallback context = {.previous = error_context_stack, .callback = hide_statement};
+	CoreError	error;
+
+	error_context_stack = &context;
+	if (!options_set(options, place, name, value, &error))
+		report_error(&error);
+	error_context_stack = context.previous;
+}
+
+Options
+options_from_list(List *defs, OptionPlace place)
+{
+	Options		options = {0};
+	ListCell   *cell;
+
+	foreach(cell, defs)
+	{
+		DefElem    *def = lfirst_node(DefElem, cell);
+
+		set_option(&options, place, def->defname, defGetString(def));
+	}
+	return options;
+}
+
+/* A member's value as OPTIONS (...) would have it; NULL for a null. */
+static const char *
+member_text(JsonbValue *value)
+{
+	Jsonb	   *json;
+
+	if (value->type == jbvNull)
+		return NULL;
+	if (value->type == jbvString)
+		return pnstrdup(value->val.string.val, value->val.string.len);
+	json = JsonbValueToJsonb(value);
+	return JsonbToCString(NULL, &json->root, (int) VARSIZE(json));
+}
+
+Options
+options_from_jsonb(Jsonb *object, OptionPlace place)
+{
+	Options		options = {0};
+	JsonbIterator *iterator;
+	JsonbIteratorToken token;
+	JsonbValue	value;
+	const char *name = NULL;
+
+	if (!JB_ROOT_IS_OBJECT(object))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("options must be a JSON object"),
+				errhint("Write them as '{\"name\": \"value\"}'."));
+
+	iterator = JsonbIteratorInit(&object->root);
+	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			name = member_text(&value);
+		else if (token == WJB_VALUE)
+			set_option(&options, place, name, member_text(&value));
+	}
+	return options;
+}
+
+/* The handler is known by its C symbol, since both it and the wrapper can be renamed. */
+bool
+is_pgstream_table(Oid relid)
+{
+	ForeignServer *server;
+	HeapTuple	tuple;
+	Datum		symbol;
+	bool		isnull;
+	bool		result;
+
+	if (get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE)
+		return false;
+	server = GetForeignServer(GetForeignTable(relid)->serverid);
+	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(GetForeignDataWrapper(server->fdwid)->fdwhandler));
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	symbol = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull);
+	result = !isnull && strcmp(TextDatumGetCString(symbol), HANDLER_SYMBOL) == 0;
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static bool
+has_mapping(Oid user, const ForeignServer *server)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(user), ObjectIdGetDatum(server->serverid));
+}
+
+/* GetUserMapping, with a hint when there is none. */
+static UserMapping *
+current_mapping(const ForeignServer *server)
+{
+	Oid			user = GetUserId();
+
+	if (!has_mapping(user, server) && !has_mapping(InvalidOid, server))
+	{
+		const char *name = GetUserNameFromId(user, false);
+
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("user mapping not found for user \"%s\", server \"%s\"", name, server->servername),
+				errhint("Run CREATE USER MAPPING FOR %s SERVER %s OPTIONS (user_name '...', password '...').",
+						quote_identifier(name), quote_identifier(server->servername)));
+	}
+	return GetUserMapping(user, server->serverid);
+}
+
+static void
+override_from_list(Options *options, List *defs, OptionPlace place)
+{
+	Options		later = options_from_list(defs, place);
+
+	options_override(options, &later);
+}
+
+Options
+options_of_table(Oid relid)
+{
+	ForeignTable *table = GetForeignTable(relid);
+	ForeignServer *server = GetForeignServer(table->serverid);
+	Options		options = options_from_list(GetForeignDataWrapper(server->fdwid)->options, PLACE_WRAPPER);
+
+	override_from_list(&options, server->options, PLACE_SERVER);
+	override_from_list(&options, current_mapping(server)->options, PLACE_MAPPING);
+	override_from_list(&options, table->options, PLACE_TABLE);
+	return options;
+}
+
+const char *
+options_column_name(Oid relid, AttrNumber attnum)
+{
+	Options		options = options_from_list(GetForeignColumnOptions(relid, attnum), PLACE_COLUMN);
+	const char *name = option_text(&options, OPT_COLUMN_NAME);
+
+	return name != NULL ? name : get_attname(relid, attnum, false);
+}
+
+/* +H, +HH, +HHMM, +H:MM or +HH:MM, with either sign.  NULL for anything else. */
+static pg_tz *
+zone_from_offset(const char *offset)
+{
+	char	   *end;
+	long		hours;
+	long		minutes = 0;
+
+	if (!isdigit((unsigned char) offset[1]))
+		return NULL;
+	hours = strtol(offset + 1, &end, 10);
+	if (end - offset == 5)
+	{
+		minutes = hours % 100;
+		hours /= 100;
+	}
+	else if (*end == ':' && strspn(end + 1, "0123456789") == 2)
+		minutes = strtol(end + 1, &end, 10);
+	if (*end != '\0' || hours > MAX_TZDISP_HOUR || minutes >= MINS_PER_HOUR)
+		return NULL;
+
+	/* pg_tzset_offset counts westward. */
+	return pg_tzset_offset((hours * SECS_PER_HOUR + minutes * SECS_PER_MINUTE) * (*offset == '+' ? -1 : 1));
+}
+
+pg_tz *
+options_time_zone(const Options *options)
+{
+	const char *name = option_text(options, OPT_TIME_ZONE);
+	pg_tz	   *zone = NULL;
+
+	if (name == NULL)
+		return NULL;
+
+	/* "UTC+2" is refused: POSIX would put it west of Greenwich, and nearly everyone else east. */
+	if (*name == '+' || *name == '-')
+		zone = zone_from_offset(name);
+	else if (isalpha((unsigned char) *name) && (strchr(name, '/') != NULL || strpbrk(name, "+-") == NULL))
+		zone = pg_tzset(name);
+
+	if (zone == NULL || !pg_tz_acceptable(zone))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"%s\"", option_name(OPT_TIME_ZONE)),
+				errhint("Use a name from pg_timezone_names, such as \"Europe/Paris\", or an offset such as \"+02:00\"."),
+				errhidestmt(true));
+	return zone;
+}

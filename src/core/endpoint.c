@@ -1,0 +1,193 @@
+/* endpoint.c: from a server's options to the attributes of a connection, and whether they take a superuser. */
+#include "pgstream/core/endpoint.h"
+
+#include <string.h>
+
+#include "pgstream/core/alloc.h"
+#include "uri.h"
+
+static bool
+not_supported(OptionId id, const char *what, CoreError *error)
+{
+	Text		hint = {0};
+
+	text_addf(&hint, "Leave out the option \"%s\". Supported dialects are", option_name(id));
+	for (int i = 0; dialects[i] != NULL; i++)
+		text_addf(&hint, "%s %s", i == 0 ? ":" : ",", dialects[i]->name);
+	text_add_char(&hint, '.');
+	return core_fail(error, "0A000", hint.data, "%s is not supported", what);
+}
+
+/* The uri, "dialect" and a JDBC class each name a dialect, and must agree. */
+static bool
+choose_dialect(Endpoint *endpoint, const Dialect *dialect, OptionId id, CoreError *error)
+{
+	if (endpoint->dialect != NULL && endpoint->dialect != dialect)
+		return core_fail(error, "22023", "Leave it out: the scheme of the URI selects the dialect.",
+						 "option \"%s\" is for %s, but the server is %s", option_name(id), dialect->title, endpoint->dialect->title);
+	endpoint->dialect = dialect;
+	return true;
+}
+
+static bool
+read_dialect(Endpoint *endpoint, const char *name, CoreError *error)
+{
+	for (int i = 0; dialects[i] != NULL; i++)
+	{
+		if (strcmp(dialects[i]->name, name) == 0)
+			return choose_dialect(endpoint, dialects[i], OPT_DIALECT, error);
+	}
+	return not_supported(OPT_DIALECT, str_format("dialect \"%s\"", name), error);
+}
+
+static bool
+is_library(const char *driver)
+{
+	return strpbrk(driver, "/\\") != NULL || strstr(driver, ".so") != NULL || strstr(driver, ".dylib") != NULL;
+}
+
+static bool
+is_class_name(const char *driver)
+{
+	const char *last = strrchr(driver, '.');
+
+	return last != NULL && strpbrk(driver, " /") == NULL && strstr(last, "Driver") != NULL;
+}
+
+static bool
+read_driver(Endpoint *endpoint, const char *driver, CoreError *error)
+{
+	for (int i = 0; dialects[i] != NULL; i++)
+	{
+		for (const char *const *name = dialects[i]->jdbc_classes; *name != NULL; name++)
+		{
+			if (str_equal_fold(*name, driver))
+				return choose_dialect(endpoint, dialects[i], OPT_DRIVER, error);
+		}
+	}
+	if (is_class_name(driver))
+		return not_supported(OPT_DRIVER, "the JDBC class in option \"driver\"", error);
+	if (uri_has_delimiter(driver))
+		return core_fail(error, "22023", "Give the name of an ODBC driver as \"odbcinst -q -d\" lists it, without any of ; = { }.",
+						 "invalid value for option \"driver\"");
+
+	endpoint->driver = driver;
+	if (is_library(driver))
+		endpoint->privileged = "a driver library";
+	return true;
+}
+
+/* A later value takes the place of an earlier one.  NULL sets nothing. */
+static void
+set_attribute(Endpoint *endpoint, const char *name, const char *value)
+{
+	int			i = 0;
+
+	if (value == NULL)
+		return;
+	while (i < endpoint->nattributes && strcmp(endpoint->attributes[i].name, name) != 0)
+		i++;
+	if (i == endpoint->nattributes)
+		endpoint->attributes = core_realloc(endpoint->attributes, sizeof(Attribute) * (size_t) ++endpoint->nattributes);
+	endpoint->attributes[i] = (Attribute) {name, value};
+}
+
+static void
+set_hosts(Endpoint *endpoint, const Uri *uri)
+{
+	Text		hosts = {0};
+	Text		ports = {0};
+	Text		address = {0};
+
+	for (int i = 0; i < uri->nhosts; i++)
+	{
+		const UriHost *host = &uri->hosts[i];
+		const char *separator = i > 0 ? "," : "";
+
+		text_addf(&hosts, "%s%s", separator, host->name);
+		text_addf(&ports, "%s%d", separator, host->port);
+		if (strchr(host->name, ':') != NULL)
+			text_addf(&address, "%s[%s]:%d", separator, host->name, host->port);
+		else
+			text_addf(&address, "%s%s:%d", separator, *host->name != '\0' ? host->name : "[local]", host->port);
+		if (uri_host_is_socket(host->name))
+			endpoint->privileged = "a Unix-domain socket";
+	}
+	set_attribute(endpoint, uri->dialect->host_attribute, hosts.data);
+	set_attribute(endpoint, uri->dialect->port_attribute, ports.data);
+	endpoint->address = address.data;
+}
+
+static bool
+read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
+{
+	const Dialect *dialect;
+	const char *user;
+	Uri			uri;
+
+	if (!uri_parse(option_text(options, OPT_URI), &uri, error))
+		return false;
+	dialect = endpoint->dialect = uri.dialect;
+	endpoint->database = uri.database;
+
+	user = option_is_set(options, OPT_USER_NAME) ? option_text(options, OPT_USER_NAME) : uri.user;
+	if (user != NULL && dialect->odbc_drivers != NULL && uri_has_delimiter(user))
+		return core_fail(error, "22023", "Connect as a user whose name has none of ; = { }.", "cannot pass this user name to an ODBC driver");
+
+	set_hosts(endpoint, &uri);
+	set_attribute(endpoint, dialect->database_attribute, uri.database);
+	set_attribute(endpoint, dialect->user_attribute, user);
+	for (const char *const *fixed = dialect->fixed_attributes; *fixed != NULL; fixed += 2)
+		set_attribute(endpoint, fixed[0], fixed[1]);
+	for (int i = 0; i < uri.nsettings; i++)
+	{
+		const DialectSetting *setting = uri.settings[i].setting;
+
+		set_attribute(endpoint, setting->attribute, uri.settings[i].value);
+		if (setting->privileged)
+			endpoint->privileged = str_format("the URI setting \"%s\"", setting->name);
+	}
+	set_attribute(endpoint, dialect->password_attribute, endpoint->password);
+	return true;
+}
+
+/* Fill in as much as the options tell, which need not include the uri. */
+static bool
+read_options(const Options *options, Endpoint *endpoint, CoreError *error)
+{
+	*endpoint = (Endpoint) {
+		.password = option_text(options, OPT_PASSWORD),
+		.init_sql = option_text(options, OPT_INIT_SQL),
+		.connect_timeout_ms = option_number(options, OPT_CONNECT_TIMEOUT),
+	};
+
+	if (option_is_set(options, OPT_URI) && !read_uri(endpoint, options, error))
+		return false;
+	if (option_is_set(options, OPT_DIALECT) && !read_dialect(endpoint, option_text(options, OPT_DIALECT), error))
+		return false;
+	if (option_is_set(options, OPT_DRIVER) && !read_driver(endpoint, option_text(options, OPT_DRIVER), error))
+		return false;
+	if (endpoint->driver != NULL && endpoint->dialect != NULL && endpoint->dialect->odbc_drivers == NULL)
+		return core_fail(error, "22023", "Leave out the option \"driver\".", "%s is not reached through an ODBC driver", endpoint->dialect->title);
+	return true;
+}
+
+bool
+endpoint_check(const Options *options, const char **privileged, CoreError *error)
+{
+	Endpoint	endpoint;
+
+	if (!read_options(options, &endpoint, error))
+		return false;
+	*privileged = endpoint.privileged;
+	return true;
+}
+
+bool
+endpoint_resolve(const Options *options, Endpoint *endpoint, CoreError *error)
+{
+	if (!option_is_set(options, OPT_URI))
+		return core_fail(error, "HV002", "Add it with ALTER SERVER ... OPTIONS (ADD uri 'postgresql://host:port/database').",
+						 "the server has no option \"uri\"");
+	return read_options(options, endpoint, error);
+}

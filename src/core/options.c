@@ -1,0 +1,313 @@
+/* options.c: setting options by name, and reading them back. */
+#include "pgstream/core/options.h"
+
+#include <string.h>
+
+#include "option_spec.h"
+#include "pgstream/core/alloc.h"
+
+#define MONOTONIC_PREFIX "monotonic_"
+
+/* Longer than any option's name. */
+#define MAX_NAME 64
+
+/* The name as it is compared: in lower case, with no underscores, and cut to fit. */
+static void
+fold_name(const char *name, char folded[MAX_NAME])
+{
+	int			length = 0;
+
+	for (; *name != '\0' && length < MAX_NAME - 1; name++)
+	{
+		if (*name != '_')
+			folded[length++] = (char) (*name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name);
+	}
+	folded[length] = '\0';
+}
+
+static int
+least(int a, int b)
+{
+	return a < b ? a : b;
+}
+
+/* How many characters must be added, removed or changed to turn one name into the other. */
+static int
+name_distance(const char *name, const char *other)
+{
+	char		a[MAX_NAME] = {0};
+	char		b[MAX_NAME] = {0};
+	int			costs[MAX_NAME];
+	int			length;
+
+	fold_name(name, a);
+	fold_name(other, b);
+	length = (int) strlen(b);
+	for (int j = 0; j < MAX_NAME; j++)
+		costs[j] = j;
+	for (int i = 0; a[i] != '\0'; i++)
+	{
+		int			diagonal = costs[0]++;
+
+		for (int j = 1; j <= length; j++)
+		{
+			int			changed = diagonal + (a[i] != b[j - 1]);
+
+			diagonal = costs[j];
+			costs[j] = least(changed, least(costs[j], costs[j - 1]) + 1);
+		}
+	}
+	return costs[length];
+}
+
+static bool
+names_match(const char *name, const char *other)
+{
+	char		a[MAX_NAME];
+	char		b[MAX_NAME];
+
+	if (other == NULL)
+		return false;
+	fold_name(name, a);
+	fold_name(other, b);
+	return strcmp(a, b) == 0;
+}
+
+static const OptionSpec *
+find_spec(const char *name)
+{
+	for (int id = 0; id < OPT_COUNT; id++)
+	{
+		if (names_match(name, option_specs[id].name) || names_match(name, option_specs[id].alias))
+			return &option_specs[id];
+	}
+	return NULL;
+}
+
+/* The option that "name" may be a misspelling of, or NULL.  Of two as near, one that suits "place" wins. */
+static const OptionSpec *
+nearest_spec(const char *name, OptionPlace place)
+{
+	const OptionSpec *nearest = NULL;
+	int			best = least((int) strlen(name) / 2, 4);
+
+	for (int id = 0; id < OPT_COUNT; id++)
+	{
+		const OptionSpec *spec = &option_specs[id];
+		int			distance = name_distance(name, spec->name);
+
+		if (spec->alias != NULL)
+			distance = least(distance, name_distance(name, spec->alias));
+		if (distance < best || (distance == best && (nearest == NULL || !(nearest->places & (int) place))))
+		{
+			nearest = spec;
+			best = distance;
+		}
+	}
+	return nearest;
+}
+
+/* Such as "a server or a user mapping". */
+static const char *
+describe_places(int places)
+{
+	static const char *const names[] = {"a foreign-data wrapper", "a server", "a user mapping", "a foreign table", "a column", "a pump"};
+	Text		text = {0};
+
+	for (int bit = 0; bit < CORE_LENGTH(names); bit++)
+	{
+		if (!(places & 1 << bit))
+			continue;
+		if (text.length > 0)
+			text_add(&text, places >> (bit + 1) ? ", " : " or ");
+		text_add(&text, names[bit]);
+	}
+	return text_string(&text);
+}
+
+static bool
+unknown_option(const char *name, OptionPlace place, CoreError *error)
+{
+	const OptionSpec *nearest = nearest_spec(name, place);
+	Text		hint = {0};
+
+	if (nearest != NULL)
+	{
+		text_addf(&hint, "Perhaps you meant the option \"%s\"", nearest->name);
+		if (!(nearest->places & (int) place))
+			text_addf(&hint, ", which belongs on %s", describe_places(nearest->places));
+	}
+	else
+	{
+		const char *separator = ": ";
+
+		text_addf(&hint, "Valid options on %s are", describe_places((int) place));
+		for (int id = 0; id < OPT_COUNT; id++)
+		{
+			if (!(option_specs[id].places & (int) place))
+				continue;
+			text_addf(&hint, "%s%s", separator, option_specs[id].name);
+			separator = ", ";
+		}
+	}
+	text_add_char(&hint, '.');
+
+	/* A URI may have been put where its option's name should be. */
+	if (strpbrk(name, ":=@") != NULL)
+		return core_fail(error, "HV00D", hint.data, "invalid option name");
+	return core_fail(error, "HV00D", hint.data, "invalid option \"%s\"", name);
+}
+
+static bool
+misplaced_option(const OptionSpec *spec, OptionPlace place, CoreError *error)
+{
+	(void) core_fail(error, "HV00D", str_format("Set it on %s.", describe_places(spec->places)),
+					 "option \"%s\" cannot be set on %s", spec->name, describe_places((int) place));
+	if (spec->type == TYPE_SECRET)
+		error->detail = "Other users could read it there.";
+	return false;
+}
+
+static bool
+duplicate_option(const OptionSpec *spec, const char *alias, CoreError *error)
+{
+	(void) core_fail(error, "42710", "Set it only once.", "option \"%s\" provided more than once", spec->name);
+	error->detail = alias ? str_format("\"%s\" is another name for it.", alias) : "Names match regardless of case and underscores.";
+	return false;
+}
+
+/* The column that a monotonic_<column> option names, or NULL if this is not one. */
+static const char *
+monotonic_column(const char *name)
+{
+	char		prefix[sizeof(MONOTONIC_PREFIX)] = {0};
+	size_t		length = sizeof(prefix) - 1;
+
+	if (strlen(name) <= length)
+		return NULL;
+	memcpy(prefix, name, length);
+	return str_equal_fold(prefix, MONOTONIC_PREFIX) ? name + length : NULL;
+}
+
+/* Each monotonic_<column> that is true adds its column to query_col. */
+static bool
+set_monotonic(Options *options, OptionPlace place, const char *name, const char *value, CoreError *error)
+{
+	const OptionSpec *query_col = &option_specs[OPT_QUERY_COL];
+	OptionSpec	spec = {.name = name, .type = TYPE_BOOLEAN, .places = query_col->places};
+	const char *column = monotonic_column(name);
+	NameList	columns = option_list(options, OPT_QUERY_COL);
+	Text		list = {0};
+	bool		wanted;
+
+	if (!(spec.places & (int) place))
+		return misplaced_option(&spec, place, error);
+	if (value == NULL)
+		return true;
+	value = option_value_check(&spec, value, error);
+	if (value == NULL)
+		return false;
+	if (!option_value_bool(value, &wanted) || !wanted)
+		return true;
+
+	if (columns.count > 0 && !options->monotonic)
+		return duplicate_option(query_col, name, error);
+	for (int i = 0; i < columns.count; i++)
+	{
+		if (strcmp(columns.names[i], column) == 0)
+			return duplicate_option(&spec, NULL, error);
+	}
+	if (columns.count > 0)
+		text_addf(&list, "%s,", options->values[OPT_QUERY_COL]);
+	text_add_quoted(&list, column, '"');
+	options->values[OPT_QUERY_COL] = list.data;
+	options->monotonic = true;
+	return true;
+}
+
+bool
+options_set(Options *options, OptionPlace place, const char *name, const char *value, CoreError *error)
+{
+	const OptionSpec *spec = find_spec(name);
+	const char **slot;
+
+	if (spec == NULL)
+		return monotonic_column(name) ? set_monotonic(options, place, name, value, error) : unknown_option(name, place, error);
+	if (!(spec->places & (int) place))
+		return misplaced_option(spec, place, error);
+	if (value == NULL)
+		return true;
+
+	slot = &options->values[spec - option_specs];
+	if (*slot != NULL)
+	{
+		bool		monotonic = options->monotonic && spec == &option_specs[OPT_QUERY_COL];
+
+		return duplicate_option(spec, monotonic ? MONOTONIC_PREFIX "<column>" : spec->alias, error);
+	}
+	*slot = option_value_check(spec, value, error);
+	return *slot != NULL;
+}
+
+void
+options_override(Options *options, const Options *later)
+{
+	for (int id = 0; id < OPT_COUNT; id++)
+	{
+		if (later->values[id] != NULL)
+			options->values[id] = later->values[id];
+	}
+	if (option_is_set(later, OPT_QUERY_COL))
+		options->monotonic = later->monotonic;
+}
+
+const char *
+option_name(OptionId id)
+{
+	return option_specs[id].name;
+}
+
+bool
+option_is_set(const Options *options, OptionId id)
+{
+	return options->values[id] != NULL;
+}
+
+const char *
+option_text(const Options *options, OptionId id)
+{
+	return options->values[id] != NULL ? options->values[id] : option_specs[id].fallback;
+}
+
+bool
+option_is(const Options *options, OptionId id, const char *keyword)
+{
+	return str_same(option_text(options, id), keyword);
+}
+
+bool
+option_bool(const Options *options, OptionId id)
+{
+	const char *value = option_text(options, id);
+	bool		result;
+
+	return value != NULL && option_value_bool(value, &result) && result;
+}
+
+int64_t
+option_number(const Options *options, OptionId id)
+{
+	const char *value = option_text(options, id);
+	int64_t		result;
+
+	return value != NULL && option_value_number(&option_specs[id], value, &result) ? result : 0;
+}
+
+NameList
+option_list(const Options *options, OptionId id)
+{
+	const char *value = option_text(options, id);
+	NameList	result;
+
+	return value != NULL && option_value_list(value, &result) ? result : (NameList) {0};
+}

@@ -1,0 +1,395 @@
+/*
+ * uri.c: [jdbc:]scheme://[user@]host[:port][,...][/database][?name=value[&...]]
+ *
+ * Each part is checked after it is decoded, so that an escape cannot carry a
+ * delimiter into a connection string.
+ */
+#include "uri.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "pgstream/core/alloc.h"
+
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdefABCDEF"
+#define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ._-"
+
+#define FORM_HINT "Write it as scheme://host:port/database?name=value, with percent-escapes for special characters."
+
+/* Schemes that are recognized, but have no source in this version. */
+static const char *const unsupported_schemes[] = {"sqlserver", "oracle", "teradata", "sqlite", "odbc", "kafka", "amqp", "amqps", "s3", "file", NULL};
+
+static const char *const password_settings[] = {"password", "pwd", "sslpassword", NULL};
+
+static bool
+malformed(CoreError *error, const char *detail)
+{
+	(void) core_fail(error, "22023", FORM_HINT, "invalid value for option \"uri\"");
+	error->detail = detail;
+	return false;
+}
+
+static bool
+holds_password(CoreError *error)
+{
+	(void) core_fail(error, "22023", "Set the option \"password\" on a user mapping instead.", "option \"uri\" cannot hold a password");
+	error->detail = "Other users could read it there.";
+	return false;
+}
+
+static bool
+is_listed(const char *const *list, const char *name)
+{
+	for (; *list != NULL; list++)
+	{
+		if (str_equal_fold(*list, name))
+			return true;
+	}
+	return false;
+}
+
+static bool
+consists_of(const char *string, const char *characters)
+{
+	return string[strspn(string, characters)] == '\0';
+}
+
+static bool
+is_control(char c)
+{
+	return (unsigned char) c < ' ' || c == '\x7f';
+}
+
+/* End "string" at its first "separator", and return what follows that; NULL if there is none. */
+static char *
+cut(char *string, char separator)
+{
+	char	   *found = strchr(string, separator);
+
+	if (found == NULL)
+		return NULL;
+	*found = '\0';
+	return found + 1;
+}
+
+/* Replace percent-escapes in place. */
+static bool
+decode(char *string, CoreError *error)
+{
+	char	   *out = string;
+
+	for (const char *c = string; *c != '\0'; c++, out++)
+	{
+		char		next = *c;
+
+		if (next == '%')
+		{
+			char		digits[3] = {0};
+
+			if (strspn(c + 1, HEX_DIGITS) < 2)
+				return malformed(error, "A \"%\" is not followed by two hexadecimal digits.");
+			memcpy(digits, c + 1, 2);
+			next = (char) strtol(digits, NULL, 16);
+			c += 2;
+		}
+		if (is_control(next))
+			return malformed(error, "It holds a control character.");
+		*out = next;
+	}
+	*out = '\0';
+	return true;
+}
+
+bool
+uri_host_is_socket(const char *host)
+{
+	return *host == '\0' || *host == '/' || *host == '@';
+}
+
+bool
+uri_has_delimiter(const char *value)
+{
+	for (; *value != '\0'; value++)
+	{
+		if (is_control(*value) || strchr(";={}", *value) != NULL)
+			return true;
+	}
+	return false;
+}
+
+static bool
+uses_libpq(const Uri *uri)
+{
+	return uri->dialect->odbc_drivers == NULL;
+}
+
+static bool
+read_scheme(Uri *uri, const char *scheme, CoreError *error)
+{
+	Text		hint = {0};
+
+	for (const Dialect *const *dialect = dialects; *dialect != NULL; dialect++)
+	{
+		if (is_listed((*dialect)->schemes, scheme))
+		{
+			uri->dialect = *dialect;
+			return true;
+		}
+		for (const char *const *name = (*dialect)->schemes; *name != NULL; name++)
+			text_addf(&hint, "%s%s://", hint.length == 0 ? "Begin the URI with one of: " : ", ", *name);
+	}
+	text_add_char(&hint, '.');
+
+	if (is_listed(unsupported_schemes, scheme))
+		(void) core_fail(error, "0A000", hint.data, "URI scheme \"%s\" is not supported", scheme);
+	else
+		(void) core_fail(error, "22023", hint.data, "option \"uri\" does not begin with a known scheme");
+	return false;
+}
+
+/* An empty port is the default one. */
+static bool
+read_port(const Uri *uri, const char *digits, int *port, CoreError *error)
+{
+	long		number = *digits == '\0' ? uri->dialect->default_port : strtol(digits, NULL, 10);
+
+	if (!consists_of(digits, DIGITS) || number < 1 || number > 65535)
+		return malformed(error, "A port must be a number from 1 to 65535.");
+	*port = (int) number;
+	return true;
+}
+
+static bool
+is_ipv6_address(const char *name)
+{
+	const char *end = name + strspn(name, HEX_DIGITS ":.");
+	const char *colon = strchr(name, ':');
+
+	return colon != NULL && strchr(colon + 1, ':') != NULL &&
+		(*end == '\0' || (*end == '%' && consists_of(end + 1, NAME_CHARACTERS)));
+}
+
+static bool
+add_host(Uri *uri, const char *name, int port, CoreError *error)
+{
+	if (uri->nhosts > 0 && !uses_libpq(uri))
+		return malformed(error, str_format("A URI for %s takes only one host.", uri->dialect->title));
+	if (uri->nhosts == URI_MAX_HOSTS)
+		return malformed(error, str_format("It has more than %d hosts.", URI_MAX_HOSTS));
+
+	if (!uri_host_is_socket(name))
+	{
+		if (!consists_of(name, NAME_CHARACTERS) && !is_ipv6_address(name))
+			return malformed(error, "A host is neither a name nor an IP address.");
+	}
+	else if (!uses_libpq(uri))
+		return malformed(error, str_format("A URI for %s needs a host name or an IP address.", uri->dialect->title));
+	else if (uri_has_delimiter(name) || strchr(name, ',') != NULL)
+		return malformed(error, "A socket's directory cannot hold any of , ; = { }.");
+
+	uri->hosts[uri->nhosts++] = (UriHost) {name, port};
+	return true;
+}
+
+/* host[:port][,...] */
+static bool
+read_hosts(Uri *uri, char *list, CoreError *error)
+{
+	while (list != NULL)
+	{
+		char	   *name = list;
+		char	   *digits;
+		int			port = uri->dialect->default_port;
+
+		list = cut(name, ',');
+		if (*name == '[')
+		{
+			char	   *rest = cut(++name, ']');
+
+			if (rest == NULL || (*rest != '\0' && *rest != ':') || !is_ipv6_address(name))
+				return malformed(error, "Brackets must enclose an IPv6 address.");
+			digits = cut(rest, ':');
+		}
+		else
+			digits = cut(name, ':');
+
+		if (digits != NULL && strchr(digits, ':') != NULL)
+			return malformed(error, "An IPv6 address must be in brackets.");
+		if (digits != NULL && !read_port(uri, digits, &port, error))
+			return false;
+		if (!decode(name, error) || !add_host(uri, name, port, error))
+			return false;
+	}
+	return true;
+}
+
+/* Apply libpq's "host" and "port" settings, either of which may be NULL.  One port serves every host. */
+static bool
+override_hosts(Uri *uri, char *names, char *ports, CoreError *error)
+{
+	if (names != NULL)
+	{
+		int			port = uri->hosts[0].port;
+
+		if (uri->nhosts > 1 || *uri->hosts[0].name != '\0')
+			return malformed(error, "It names hosts both before and in its query string.");
+		uri->nhosts = 0;
+		while (names != NULL)
+		{
+			char	   *name = names;
+
+			names = cut(name, ',');
+			if (!add_host(uri, name, port, error))
+				return false;
+		}
+	}
+
+	if (ports != NULL)
+	{
+		bool		shared = strchr(ports, ',') == NULL;
+		int			count = 0;
+
+		for (; count < uri->nhosts && ports != NULL; count++)
+		{
+			char	   *digits = ports;
+
+			if (!shared)
+				ports = cut(digits, ',');
+			if (!read_port(uri, digits, &uri->hosts[count].port, error))
+				return false;
+		}
+		if (!shared && (count < uri->nhosts || ports != NULL))
+			return malformed(error, "It must have one port, or one for each host.");
+	}
+	return true;
+}
+
+/* "number" counts from 1, and stands in for the name in errors. */
+static bool
+add_setting(Uri *uri, int number, const char *name, const char *value, CoreError *error)
+{
+	const DialectSetting *setting;
+	Text		hint = {0};
+
+	for (setting = uri->dialect->settings; setting->name != NULL; setting++)
+	{
+		if (!str_equal_fold(setting->name, name))
+			continue;
+		for (int i = 0; i < uri->nsettings; i++)
+		{
+			if (uri->settings[i].setting == setting)
+				return malformed(error, str_format("It has the setting \"%s\" twice.", setting->name));
+		}
+		if (!uses_libpq(uri) && uri_has_delimiter(value))
+			return malformed(error, str_format("The setting \"%s\" cannot hold any of ; = { }.", setting->name));
+		uri->settings = core_realloc(uri->settings, sizeof(UriSetting) * (size_t) (uri->nsettings + 1));
+		uri->settings[uri->nsettings++] = (UriSetting) {setting, value};
+		return true;
+	}
+
+	text_addf(&hint, "Valid settings for %s are: user", uri->dialect->title);
+	for (setting = uri->dialect->settings; setting->name != NULL; setting++)
+		text_addf(&hint, ", %s", setting->name);
+	text_add_char(&hint, '.');
+	return core_fail(error, "22023", hint.data, "setting %d in the query string of option \"uri\" is not allowed", number);
+}
+
+static bool
+read_query(Uri *uri, char *query, CoreError *error)
+{
+	char	   *hosts = NULL;
+	char	   *ports = NULL;
+
+	for (int number = 1; query != NULL && *query != '\0'; number++)
+	{
+		char	   *name = query;
+		char	   *value;
+
+		query = cut(name, '&');
+		value = cut(name, '=');
+		if (value == NULL)
+			return malformed(error, "A setting in its query string has no \"=\".");
+		if (!decode(name, error) || !decode(value, error))
+			return false;
+
+		if (is_listed(password_settings, name))
+			return holds_password(error);
+		if (str_equal_fold(name, "user"))
+			uri->user = *value != '\0' ? value : NULL;
+		else if (uses_libpq(uri) && str_equal_fold(name, uri->dialect->host_attribute))
+			hosts = value;
+		else if (uses_libpq(uri) && str_equal_fold(name, uri->dialect->port_attribute))
+			ports = value;
+		else if (!add_setting(uri, number, name, value, error))
+			return false;
+	}
+	return override_hosts(uri, hosts, ports, error);
+}
+
+static bool
+read_database(Uri *uri, char *path, CoreError *error)
+{
+	if (path == NULL || *path == '\0')
+		return true;
+
+	/* This is what "user:12/34@host" looks like from here. */
+	if (strpbrk(path, "@/") != NULL)
+		return malformed(error, "Its database name holds a \"@\" or a \"/\".");
+	if (!decode(path, error))
+		return false;
+
+	/* libpq can take a database name for a whole connection string or URI. */
+	if (uri_has_delimiter(path) || strstr(path, "://") != NULL)
+		return malformed(error, "A database name cannot hold any of ; = { } or \"://\".");
+	uri->database = path;
+	return true;
+}
+
+static bool
+read_authority(Uri *uri, char *authority, CoreError *error)
+{
+	char	   *at = strrchr(authority, '@');
+
+	if (at == NULL)
+		return read_hosts(uri, authority, error);
+	*at = '\0';
+	if (strchr(authority, ':') != NULL)
+		return holds_password(error);
+	if (!decode(authority, error))
+		return false;
+	uri->user = *authority != '\0' ? authority : NULL;
+	return read_hosts(uri, at + 1, error);
+}
+
+bool
+uri_parse(const char *string, Uri *uri, CoreError *error)
+{
+	char	   *scheme;
+	char	   *rest;
+	char	   *query;
+	char	   *path;
+
+	*uri = (Uri) {0};
+	if (strlen(string) > URI_MAX_LENGTH)
+		return core_fail(error, "54000", str_format("Use at most %d bytes.", URI_MAX_LENGTH), "option \"uri\" is too long");
+
+	scheme = str_copy(string);
+	rest = cut(scheme, ':');
+	if (rest != NULL && str_equal_fold(scheme, "jdbc"))
+	{
+		scheme = rest;
+		rest = cut(scheme, ':');
+	}
+	if (!read_scheme(uri, scheme, error))
+		return false;
+	if (rest == NULL || strncmp(rest, "//", 2) != 0)
+		return malformed(error, "Its scheme is not followed by \"://\".");
+	if (strchr(rest, '#') != NULL)
+		return malformed(error, "It holds a \"#\".");
+
+	rest += 2;
+	query = cut(rest, '?');
+	path = cut(rest, '/');
+	return read_authority(uri, rest, error) && read_database(uri, path, error) && read_query(uri, query, error);
+}

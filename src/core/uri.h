@@ -1,0 +1,44 @@
+/* uri.h: a database's URI, taken apart and checked. */
+#ifndef PGSTREAM_CORE_URI_H
+#define PGSTREAM_CORE_URI_H
+
+#include "pgstream/core/dialect.h"
+#include "pgstream/core/error.h"
+
+#define URI_MAX_LENGTH 2048
+#define URI_MAX_HOSTS 16
+
+typedef struct UriHost
+{
+	const char *name;			/* without brackets; empty for libpq's default socket */
+	int			port;
+} UriHost;
+
+typedef struct UriSetting
+{
+	const DialectSetting *setting;
+	const char *value;
+} UriSetting;
+
+/* Percent-escapes have been decoded throughout. */
+typedef struct Uri
+{
+	const Dialect *dialect;
+	const char *user;			/* or NULL */
+	const char *database;		/* or NULL */
+	int			nhosts;			/* at least one */
+	UriHost		hosts[URI_MAX_HOSTS];
+	int			nsettings;
+	UriSetting *settings;		/* other than the user, hosts and ports */
+} Uri;
+
+/* No error repeats any part of "string": a password with a stray "/" or "?" could end up in any. */
+extern bool uri_parse(const char *string, Uri *uri, CoreError *error);
+
+/* Would libpq take this host for a Unix-domain socket? */
+extern bool uri_host_is_socket(const char *host);
+
+/* Could "value" be read as more than one value, if it were put in a connection string? */
+extern bool uri_has_delimiter(const char *value);
+
+#endif

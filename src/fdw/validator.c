@@ -1,0 +1,64 @@
+/*
+ * validator.c: checking OPTIONS (...) as they are set.
+ *
+ * The validator sees the whole of one object's options, as they are about to
+ * be, and no other object's.  So while an object has an option that takes a
+ * superuser, only a superuser can change the rest, such as the host that a
+ * client certificate is shown to.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_foreign_data_wrapper.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_user_mapping.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "pgstream/base/object_options.h"
+#include "pgstream/base/report.h"
+#include "pgstream/core/endpoint.h"
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_fdw_validator);
+
+static OptionPlace
+place_of_catalog(Oid catalog)
+{
+	switch (catalog)
+	{
+		case ForeignDataWrapperRelationId:
+			return PLACE_WRAPPER;
+		case ForeignServerRelationId:
+			return PLACE_SERVER;
+		case UserMappingRelationId:
+			return PLACE_MAPPING;
+		case ForeignTableRelationId:
+			return PLACE_TABLE;
+		case AttributeRelationId:
+			return PLACE_COLUMN;
+		default:
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("objects in catalog %u take no options", catalog),
+					errhint("Pass the OID of a catalog such as pg_foreign_server."));
+	}
+}
+
+Datum
+pgstream_fdw_validator(PG_FUNCTION_ARGS)
+{
+	Options		options = options_from_list(untransformRelOptions(PG_GETARG_DATUM(0)), place_of_catalog(PG_GETARG_OID(1)));
+	const char *privileged;
+	CoreError	error;
+
+	(void) options_time_zone(&options);
+	if (!endpoint_check(&options, &privileged, &error))
+		report_error(&error);
+	if (privileged != NULL && !superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to use %s", privileged),
+				errdetail("Only a superuser may set or change the options of a server that uses it."),
+				errhint("Do without it, or ask a superuser to set up the server and grant you USAGE on it."));
+	PG_RETURN_VOID();
+}
