@@ -432,7 +432,7 @@ const Dialect dialect_mysql = {
 	.database_attribute = "DATABASE",
 	.user_attribute = "UID",
 	.password_attribute = "PWD",
-	.fixed_attributes = (const char *const[]) {"CHARSET", "utf8mb4", "TCPIP", "1", NULL},
+	.fixed_attributes = (const char *const[]) {"CHARSET", "utf8mb4", "TCPIP", "1", "NOLOCALINFILE", "1", NULL},
 	.odbc_drivers = (const char *const[]) {"MariaDB", "MySQL", NULL},
 	.odbc_package = "odbc-mariadb",
 	.session_sql = (const char *const[]) {
@@ -447,7 +447,7 @@ const Dialect dialect_mysql = {
 		{1045, "28P01"}, {1698, "28P01"}, {1130, "28000"},	/* authentication */
 		{1049, "3D000"}, {1054, "42703"}, {1146, "42P01"},	/* no such database, column, table */
 		{1047, "57P03"}, {1053, "57P01"}, {1927, "57P01"},	/* not ready, shutting down, killed */
-		{1205, "55P03"}, {1213, "40P01"}, {1412, "40001"},	/* lock wait, deadlock, table rebuilt */
+		{1205, "55P03"}, {1213, "40P01"}, {1412, "40001"}, {1615, "40001"},	/* lock wait, deadlock, table rebuilt */
 		{1317, "57014"}, {1969, "57014"}, {3024, "57014"},	/* interrupted */
 		{2002, "08001"}, {2003, "08001"}, {2005, "08001"},	/* unreachable */
 		{2006, "08006"}, {2013, "08006"}, {4031, "08006"},	/* lost */

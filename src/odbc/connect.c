@@ -1,0 +1,159 @@
+/* connect.c: finding a driver, and connecting through it with a string in which values stay values. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE				/* for strcasestr */
+#endif
+
+#include "connect.h"
+
+#include <ctype.h>
+#include <odbcinst.h>
+#include <string.h>
+
+#include "diagnostic.h"
+
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+
+static const char *
+driver_hint(const Dialect *dialect)
+{
+	return str_format("Install the package %s on the PostgreSQL server, or set the option \"driver\" to a name in odbcinst.ini.",
+					  dialect->odbc_package);
+}
+
+/* The first driver in odbcinst.ini that suits the dialect; an ANSI one only if it has no twin. */
+static const char *
+find_driver(const Dialect *dialect)
+{
+	char		names[16384] = {0};
+
+	/* This lists the sections, each ended by a NUL. */
+	(void) SQLGetPrivateProfileString(NULL, NULL, "", names, sizeof(names) - 2, "odbcinst.ini");
+
+	for (const char *const *part = dialect->odbc_drivers; part != NULL && *part != NULL; part++)
+	{
+		const char *ansi = NULL;
+
+		for (const char *name = names; *name != '\0'; name += strlen(name) + 1)
+		{
+			if (strcasestr(name, *part) == NULL)
+				continue;
+			if (strcasestr(name, "ANSI") == NULL)
+				return str_copy(name);
+			if (ansi == NULL)
+				ansi = name;
+		}
+		if (ansi != NULL)
+			return str_copy(ansi);
+	}
+	return NULL;
+}
+
+/* Between braces nothing is special but the closing brace, which is doubled. */
+static void
+add_attribute(Text *string, const char *name, const char *value)
+{
+	text_addf(string, "%s%s=", string->length > 0 ? ";" : "", name);
+	if (value[strspn(value, PLAIN_CHARACTERS)] == '\0')
+	{
+		text_add(string, value);
+		return;
+	}
+	text_add_char(string, '{');
+	for (const char *c = value; *c != '\0'; c++)
+	{
+		if (*c == '}')
+			text_add_char(string, '}');
+		text_add_char(string, *c);
+	}
+	text_add_char(string, '}');
+}
+
+/*
+ * MariaDB's driver skips an attribute that it does not know as far as the next
+ * semicolon, braces or not, and would take the rest for other attributes.
+ * Every version knows the user, password and database; not so the settings.
+ */
+static bool
+check_attribute(const Dialect *dialect, const Attribute *attribute, CoreError *error)
+{
+	for (const DialectSetting *setting = dialect->settings; setting != NULL && setting->name != NULL; setting++)
+	{
+		if (str_equal_fold(setting->attribute, attribute->name) && strchr(attribute->value, ';') != NULL)
+			return core_fail(error, "HV024", NULL, "setting \"%s\" cannot contain a semicolon", setting->name);
+	}
+	return true;
+}
+
+/*
+ * To MariaDB's client library, exactly "localhost" means the default Unix
+ * socket.  The driver overrides that for its connection, but not for the one
+ * that SQLCancel opens, which would kill another server's query or none.
+ */
+static const char *
+attribute_value(const Dialect *dialect, const Attribute *attribute)
+{
+	if (str_same(attribute->name, dialect->host_attribute) && str_same(attribute->value, "localhost"))
+		return "LOCALHOST";
+	return attribute->value;
+}
+
+static bool
+has_padded_password(const Endpoint *endpoint)
+{
+	for (int i = 0; i < endpoint->nattributes; i++)
+	{
+		const char *value = endpoint->attributes[i].value;
+
+		if (str_same(endpoint->attributes[i].name, endpoint->dialect->password_attribute) && value[0] != '\0')
+			return isspace((unsigned char) value[0]) || isspace((unsigned char) value[strlen(value) - 1]);
+	}
+	return false;
+}
+
+static bool
+connect_failed(const Endpoint *endpoint, const char *driver, SQLHDBC connection, CoreError *error)
+{
+	bool		missing = diagnostic_is_missing_driver(connection);
+	const char *reason;
+
+	(void) diagnostic_fail(endpoint->dialect, SQL_HANDLE_DBC, connection, error);
+	if (strncmp(error->sqlstate, "28", 2) == 0 && has_padded_password(endpoint))
+		error->hint = "Some ODBC drivers drop spaces at the ends of a password; use one that has none there.";
+	if (!missing)
+		return false;
+	reason = error->message;
+	(void) core_fail(error, "58P01", driver_hint(endpoint->dialect), "cannot load ODBC driver \"%s\"", driver);
+	error->detail = str_format("The driver manager reported: %s.", reason);
+	return false;
+}
+
+bool
+connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
+{
+	const Dialect *dialect = endpoint->dialect;
+	const char *driver = endpoint->driver != NULL ? endpoint->driver : find_driver(dialect);
+	Text		string = {0};
+	SQLHENV		environment;
+
+	if (driver == NULL)
+		return core_fail(error, "58P01", driver_hint(dialect), "no ODBC driver for %s is installed", dialect->title);
+
+	add_attribute(&string, "DRIVER", driver);
+	for (int i = 0; i < endpoint->nattributes; i++)
+	{
+		if (!check_attribute(dialect, &endpoint->attributes[i], error))
+			return false;
+		add_attribute(&string, endpoint->attributes[i].name, attribute_value(dialect, &endpoint->attributes[i]));
+	}
+	if (string.length > INT16_MAX)
+		return core_fail(error, "54000", NULL, "connection options are too long for ODBC");
+
+	if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_ENV, SQL_NULL_HANDLE, &environment)) ||
+		!SQL_SUCCEEDED(SQLSetEnvAttr(environment, SQL_ATTR_ODBC_VERSION, (SQLPOINTER) SQL_OV_ODBC3, 0)) ||
+		!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, environment, connection)))
+		return core_fail(error, "HV000", NULL, "could not start the ODBC driver manager");
+
+	if (!SQL_SUCCEEDED(SQLDriverConnect(*connection, NULL, (SQLCHAR *) string.data, SQL_NTS, NULL, 0, NULL, SQL_DRIVER_NOPROMPT)))
+		return connect_failed(endpoint, driver, *connection, error);
+	return true;
+}

@@ -1,0 +1,105 @@
+/*
+ * main.c: pgstream_odbc, the program that holds an ODBC driver for one backend's connection.
+ *
+ * Drivers block, ignore timeouts, take signals and crash; here none of that
+ * harms the server.  All that the program needs comes over its socket.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "connect.h"
+#include "inbox.h"
+#include "pgstream/core/alloc.h"
+#include "statement.h"
+
+typedef struct Helper
+{
+	const Dialect *dialect;		/* NULL until connected */
+	SQLHDBC		connection;
+	Outbox		outbox;
+} Helper;
+
+static bool
+unknown_request(CoreError *error)
+{
+	return core_fail(error, "HV000", "If pgstream has been upgraded, restart PostgreSQL.",
+					 "ODBC helper program does not match the pgstream library");
+}
+
+static bool
+serve_connect(Helper *helper, const Text *body, CoreError *error)
+{
+	Endpoint	endpoint;
+	bool		ok = odbc_get_connect(body, &endpoint) ? connect_source(&endpoint, &helper->connection, error) : unknown_request(error);
+
+	if (ok)
+		helper->dialect = endpoint.dialect;
+	core_free(endpoint.attributes);
+	return ok;
+}
+
+static bool
+serve_query(Helper *helper, const Text *body, CoreError *error)
+{
+	OdbcQuery	query;
+	bool		ok = odbc_get_query(body, &query) ?
+		statement_run(helper->dialect, helper->connection, &query, &helper->outbox, error) : unknown_request(error);
+
+	core_free((void *) query.fields);
+	return ok;
+}
+
+static void
+serve(Helper *helper, OdbcFrameType type, const Text *body)
+{
+	CoreError	error = {0};
+	bool		ok;
+
+	if (type == ODBC_CONNECT && helper->dialect == NULL)
+		ok = serve_connect(helper, body, &error);
+	else if (type == ODBC_QUERY && helper->dialect != NULL)
+		ok = serve_query(helper, body, &error);
+	else
+		ok = unknown_request(&error);
+
+	if (ok)
+		odbc_put_empty(&helper->outbox.bytes, ODBC_DONE);
+	else
+		odbc_put_error(&helper->outbox.bytes, &error);
+	core_free((void *) error.message);
+
+	/* Once the backend has the answer, it may close or ask again at any moment. */
+	inbox_set_idle();
+	outbox_flush(&helper->outbox);
+}
+
+int
+main(void)
+{
+	Helper		helper = {0};
+	struct stat status;
+	OdbcFrameType type;
+	Text		body;
+
+	if (fstat(ODBC_HELPER_SOCKET, &status) != 0 || !S_ISSOCK(status.st_mode))
+	{
+		(void) fputs("pgstream_odbc is started by the pgstream extension, and is of no use alone.\n", stderr);
+		return EXIT_FAILURE;
+	}
+	(void) signal(SIGPIPE, SIG_IGN);
+	if (!inbox_start())
+		return EXIT_FAILURE;
+
+	while (inbox_take(&type, &body))
+	{
+		serve(&helper, type, &body);
+		core_free(body.data);
+	}
+	if (helper.dialect != NULL)
+		(void) SQLDisconnect(helper.connection);
+
+	/* A driver's exit handlers are not worth the risk. */
+	_Exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,116 @@
+/* statement.c: running one statement, and sending its rows in frames. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE				/* for strcasestr */
+#endif
+
+#include "statement.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "encode.h"
+#include "inbox.h"
+
+/*
+ * After a statement that begins with LOAD, MariaDB's client library sends the
+ * source any file that it asks for, and older drivers cannot turn that off.
+ * They also strip leading comments and braces; rather than guess how, take a
+ * statement that begins with either to begin at any later place.
+ */
+static bool
+may_send_files(const char *sql)
+{
+	const char *start = sql + strspn(sql, " \t\r\n");
+	const char *load = strcasestr(start, "load");
+
+	return load != NULL && (load == start || !(isalpha((unsigned char) *start) || *start == '('));
+}
+
+static bool
+execute(const Block *block, const char *sql, CoreError *error)
+{
+	SQLRETURN	result;
+
+	/* MariaDB's driver defaults to a scrollable cursor, which is slower. */
+	if (!SQL_SUCCEEDED(SQLSetStmtAttr(block->statement, SQL_ATTR_CURSOR_TYPE, (SQLPOINTER) SQL_CURSOR_FORWARD_ONLY, 0)))
+		return block_fail(block, error);
+
+	/* Only this call is cancelled: at other times that driver's SQLCancel frees the rows being fetched. */
+	inbox_set_running(block->statement);
+	result = SQLExecDirect(block->statement, (SQLCHAR *) sql, SQL_NTS);
+	inbox_set_running(SQL_NULL_HSTMT);
+	return SQL_SUCCEEDED(result) || result == SQL_NO_DATA || block_fail(block, error);
+}
+
+/* Fill one frame, from row "*next" of the block on.  At the result's end the block is left empty. */
+static bool
+fill_frame(Block *block, size_t *next, Text *out, CoreError *error)
+{
+	size_t		start = odbc_begin_frame(out, ODBC_ROWS);
+
+	while (block->nrows > 0 && out->length - start < ODBC_ROWS_BYTES)
+	{
+		bool		ok = encode_row(block, (*next)++, out, error);
+
+		if (ok && *next == block->nrows)
+		{
+			*next = 0;
+			ok = block_fetch(block, error);
+		}
+		if (!ok)
+		{
+			out->length = start;
+			return false;
+		}
+	}
+	odbc_end_frame(out, start);
+	return true;
+}
+
+static bool
+send_rows(Block *block, Outbox *outbox, CoreError *error)
+{
+	size_t		next = 0;
+
+	if (block->ncolumns > 0 && !block_fetch(block, error))
+		return false;
+	while (block->nrows > 0)
+	{
+		outbox_offer(outbox);
+		if (!fill_frame(block, &next, &outbox->bytes, error))
+			return false;
+	}
+	return true;
+}
+
+/* A procedure's later statements have results too, and may fail. */
+static bool
+skip_other_results(const Block *block, CoreError *error)
+{
+	SQLRETURN	result;
+
+	do
+		result = SQLMoreResults(block->statement);
+	while (SQL_SUCCEEDED(result));
+	return result == SQL_NO_DATA || block_fail(block, error);
+}
+
+bool
+statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query, Outbox *outbox, CoreError *error)
+{
+	Block		block = {.dialect = dialect};
+	bool		ok;
+
+	if (may_send_files(query->sql))
+		return core_fail(error, "42501", "If the statement is not LOAD, remove the comment or brace that it begins with.",
+						 "cannot run LOAD through an ODBC driver");
+	if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, connection, &block.statement)))
+		return diagnostic_fail(dialect, SQL_HANDLE_DBC, connection, error);
+
+	ok = execute(&block, query->sql, error) && block_bind(&block, query, error) &&
+		send_rows(&block, outbox, error) && skip_other_results(&block, error);
+
+	(void) SQLFreeHandle(SQL_HANDLE_STMT, block.statement);
+	block_free(&block);
+	return ok;
+}

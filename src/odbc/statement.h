@@ -1,0 +1,13 @@
+/* statement.h: running one statement. */
+#ifndef PGSTREAM_ODBC_STATEMENT_H
+#define PGSTREAM_ODBC_STATEMENT_H
+
+#include <sql.h>
+
+#include "outbox.h"
+#include "pgstream/core/odbc_protocol.h"
+
+/* Send the rows of its first result, if it has one.  The caller sends DONE or ERROR. */
+extern bool statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query, Outbox *outbox, CoreError *error);
+
+#endif
