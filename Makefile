@@ -14,7 +14,7 @@ SQL_PARTS = $(sort $(wildcard sql/extension/[0-9]*.sql))
 PG_CPPFLAGS = -Iinclude -I$(libpq_srcdir) -DPGDLLEXPORT='__attribute__((visibility("default")))'
 PG_CFLAGS = -fvisibility=hidden
 SHLIB_LINK = -L$(libdir) -lpq -lm
-EXTRA_CLEAN = $(HELPER) $(wildcard src/*/*.[od] test/unit/*.[od]) build
+EXTRA_CLEAN = $(HELPER) $(wildcard src/*/*.[od]) build
 override with_llvm = no
 
 PG_CONFIG ?= pg_config
@@ -44,9 +44,9 @@ $(DATA_built): $(SQL_PARTS) sql/extension
 	cat $(SQL_PARTS) </dev/null >$@
 
 %.o: %.c Makefile
-	$(CC) $(CFLAGS) $(CFLAGS_SL) $(CPPFLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c $< -o $@
 
--include $(wildcard src/*/*.d test/unit/*.d)
+-include $(wildcard src/*/*.d build/unit/*.d)
 include test/support/targets.mk
 
 .PHONY: install-helper uninstall-helper

@@ -1,4 +1,4 @@
-# check_layers.pl FILE...: check that each C file includes only what its layer may know.
+# check_layers.pl SERVER_HEADERS FILE...: check that each C file includes only what its layer may know.
 use strict;
 use warnings;
 
@@ -17,13 +17,7 @@ my %MAY_USE  = (
 	(map { $_ => [qw(core)] } qw(odbc cli unit)));
 my %OUTSIDE_SERVER = map { $_ => 1 } qw(core odbc cli unit);
 
-my $server_headers = do
-{
-	open my $output, '-|', $ENV{PG_CONFIG} || 'pg_config', '--includedir-server' or die "pg_config: $!\n";
-	chomp(my $dir = <$output>);
-	close $output;
-	$dir;
-};
+my ($server_headers, @files) = @ARGV;
 
 sub layer_of
 {
@@ -68,6 +62,6 @@ sub check_file
 	return @problems;
 }
 
-my @problems = map { check_file($_) } @ARGV;
+my @problems = map { check_file($_) } @files;
 print {*STDERR} @problems;
 exit(@problems ? 1 : 0);

@@ -16,11 +16,11 @@ bench:
 	@test/support/packages build bench
 	@exec perl test/support/run_staged.pl test/bench/pumps.pl
 
-build/unit/%: test/unit/%.o $(CORE_OBJS)
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $^ $(LDFLAGS) -lcmocka -lm -pthread -o $@
+UNIT_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/unit/test_*.c))
 
-.PRECIOUS: test/unit/%.o
+$(UNIT_PROGRAMS): build/%: test/%.c $(CORE_OBJS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP $< $(CORE_OBJS) $(LDFLAGS) -lcmocka -lm -pthread -o $@
 
 # "make lint FILES='src/core/key.c ...'" and "make format FILES=..." look at those C files only.
 FILES = $(wildcard src/*/*.[ch] include/pgstream/*.h include/pgstream/*/*.h test/unit/*.[ch])
@@ -50,7 +50,7 @@ $(LINT_TIDY): lint-tidy/%:
 	clang-tidy --quiet $* -- $(LINT_CPPFLAGS) -U_FORTIFY_SOURCE -DUSE_ASSERT_CHECKING -fno-caret-diagnostics
 
 lint-layers:
-	perl test/support/check_layers.pl $(FILES)
+	perl test/support/check_layers.pl '$(includedir_server)' $(FILES)
 
 lint-format:
 	clang-format --dry-run --Werror --ferror-limit=1 $(FILES)

@@ -52,7 +52,9 @@ sub _end_descendants
 sub _pg_config
 {
 	my ($setting) = @_;
-	open my $output, '-|', $ENV{PG_CONFIG} || 'pg_config', "--$setting" or croak "could not run pg_config: $!";
+	my $program = $ENV{PG_CONFIG} || 'pg_config';
+
+	open my $output, '-|', $program, "--$setting" or croak "could not run $program: $!";
 	chomp(my $value = <$output>);
 	close $output;
 	return $value;
