@@ -35,7 +35,7 @@ static const MysqlType mysql_types[] = {
 	{"date", CLASS_DATE, "date", NULL},
 	{"datetime", CLASS_TIMESTAMP, "timestamp", NULL},
 	{"timestamp", CLASS_TIMESTAMPTZ, "timestamptz", NULL},
-	{"time", CLASS_OTHER, "interval", NULL},	/* it reaches 838 hours */
+	{"time", CLASS_OTHER, "interval", NULL}, /* it reaches 838 hours */
 	{"year", CLASS_OTHER, "smallint", NULL},
 	{"char", CLASS_TEXT, "varchar", NULL},
 	{"varchar", CLASS_TEXT, "varchar", NULL},
@@ -107,7 +107,9 @@ from_catalog(Text *sql, const char *view, const RemoteTable *table)
 static void
 find_sql(Text *sql, const char *schema, const char *name)
 {
-	text_add(sql, "SELECT table_schema, table_name, table_type LIKE '%VIEW' FROM information_schema.tables WHERE lower(table_schema) = lower(");
+	text_add(
+		sql,
+		"SELECT table_schema, table_name, table_type LIKE '%VIEW' FROM information_schema.tables WHERE lower(table_schema) = lower(");
 	quote_string(sql, schema);
 	text_add(sql, ") AND lower(table_name) = lower(");
 	quote_string(sql, name);
@@ -117,14 +119,18 @@ find_sql(Text *sql, const char *schema, const char *name)
 static void
 columns_sql(Text *sql, const RemoteTable *table)
 {
-	text_add(sql, "SELECT c.column_name, c.column_type, c.data_type, coalesce(c.numeric_precision, c.character_maximum_length),"
-			 " coalesce(c.numeric_scale, c.datetime_precision), c.is_nullable = 'YES', c.extra LIKE '%auto_increment%',"
-			 " i.alone, i.leads, i.place FROM (SELECT *");
+	text_add(
+		sql,
+		"SELECT c.column_name, c.column_type, c.data_type, coalesce(c.numeric_precision, c.character_maximum_length),"
+		" coalesce(c.numeric_scale, c.datetime_precision), c.is_nullable = 'YES', c.extra LIKE '%auto_increment%',"
+		" i.alone, i.leads, i.place FROM (SELECT *");
 	from_catalog(sql, "columns", table);
-	text_add(sql, ") c LEFT JOIN (SELECT column_name, max(non_unique = 0 AND index_name NOT IN (SELECT index_name");
+	text_add(
+		sql,
+		") c LEFT JOIN (SELECT column_name, max(non_unique = 0 AND index_name NOT IN (SELECT index_name");
 	from_catalog(sql, "statistics", table);
 	text_add(sql, " AND seq_in_index > 1)) AS alone, max(seq_in_index = 1 AND index_type = 'BTREE') AS leads,"
-			 " max(CASE WHEN index_name = 'PRIMARY' THEN seq_in_index END) AS place");
+				  " max(CASE WHEN index_name = 'PRIMARY' THEN seq_in_index END) AS place");
 	from_catalog(sql, "statistics", table);
 	text_add(sql, " GROUP BY column_name) i ON i.column_name = c.column_name ORDER BY c.ordinal_position");
 }
@@ -159,7 +165,8 @@ read_column(const TextRows *rows, int row, RemoteColumn *column)
 			continue;
 		column->type_class = type->type_class;
 		column->local_type = type->local;
-		if (type->local_unsigned != NULL && column->type_name != NULL && strstr(column->type_name, "unsigned") != NULL)
+		if (type->local_unsigned != NULL && column->type_name != NULL &&
+			strstr(column->type_name, "unsigned") != NULL)
 		{
 			column->local_type = type->local_unsigned;
 			if (str_same(data_type, "bigint"))
@@ -186,7 +193,7 @@ static WireField
 select_text(Text *sql, const RemoteColumn *column)
 {
 	add_wrapped(sql, "CAST(", column, " AS CHAR)");
-	return (WireField) {WIRE_TEXT, 0};
+	return (WireField){WIRE_TEXT, 0};
 }
 
 static WireField
@@ -196,24 +203,24 @@ select_column(Text *sql, const RemoteColumn *column, LocalType local)
 	{
 		case CLASS_INTEGER:
 			quote_name(sql, column->name);
-			return (WireField) {WIRE_INT8, 0};
+			return (WireField){WIRE_INT8, 0};
 		case CLASS_DECIMAL:
 		case CLASS_TEXT:
 			quote_name(sql, column->name);
-			return (WireField) {WIRE_TEXT, 0};
+			return (WireField){WIRE_TEXT, 0};
 		case CLASS_BINARY:
 			quote_name(sql, column->name);
-			return (WireField) {WIRE_BYTES, 0};
+			return (WireField){WIRE_BYTES, 0};
 		case CLASS_FLOAT:
 			/* FLOAT keeps only six digits as text; as a double it is exact. */
 			add_wrapped(sql, "", column, " * 1e0");
-			return (WireField) {WIRE_FLOAT8, 0};
+			return (WireField){WIRE_FLOAT8, 0};
 		case CLASS_BITS:
 			if (local.type_class == CLASS_BITS)
 				add_wrapped(sql, "lpad(bin(", column, str_format(" + 0), %d, '0')", column->scale));
 			else
 				add_wrapped(sql, "CAST(", column, " + 0 AS CHAR)");
-			return (WireField) {WIRE_TEXT, 0};
+			return (WireField){WIRE_TEXT, 0};
 		case CLASS_DATE:
 		case CLASS_TIMESTAMP:
 		case CLASS_TIMESTAMPTZ:
@@ -221,18 +228,18 @@ select_column(Text *sql, const RemoteColumn *column, LocalType local)
 			{
 				add_wrapped(sql, "CAST(coalesce(convert_tz(", column, ", " FROM_SOURCE_ZONE "), ");
 				add_wrapped(sql, "", column, ") AS CHAR)");
-				return (WireField) {WIRE_TEXT, 0};
+				return (WireField){WIRE_TEXT, 0};
 			}
 			if (column->type_class == CLASS_TIMESTAMPTZ && local.type_class == CLASS_TIMESTAMP)
 			{
 				add_wrapped(sql, "CAST(coalesce(convert_tz(", column, ", " TO_SOURCE_ZONE "), ");
 				add_wrapped(sql, "", column, ") AS CHAR)");
-				return (WireField) {WIRE_TEXT, 0};
+				return (WireField){WIRE_TEXT, 0};
 			}
 			if (local.type_class != column->type_class)
 				break;
 			quote_name(sql, column->name);
-			return (WireField) {WIRE_TIMESTAMP, 0};
+			return (WireField){WIRE_TIMESTAMP, 0};
 		case CLASS_OTHER:
 			break;
 	}
@@ -243,7 +250,8 @@ select_column(Text *sql, const RemoteColumn *column, LocalType local)
 static bool
 sorts_as_it_compares(const RemoteColumn *column)
 {
-	return column->type_class != CLASS_OTHER && column->type_class != CLASS_FLOAT && column->type_class != CLASS_BITS;
+	return column->type_class != CLASS_OTHER && column->type_class != CLASS_FLOAT &&
+		   column->type_class != CLASS_BITS;
 }
 
 static WireField
@@ -255,7 +263,7 @@ select_order(Text *sql, const RemoteColumn *column)
 		add_wrapped(sql, "CAST(", column, " * 1e0 AS CHAR)");
 	else
 		return select_text(sql, column);
-	return (WireField) {WIRE_TEXT, 0};
+	return (WireField){WIRE_TEXT, 0};
 }
 
 static void
@@ -275,9 +283,10 @@ order_column(Text *sql, const RemoteColumn *column)
 static void
 order_constant(Text *sql, const RemoteColumn *column, const char *value)
 {
-	Key			number;
+	Key number;
 
-	if ((column->type_class == CLASS_INTEGER || column->type_class == CLASS_DECIMAL) && key_parse(value, KEY_NUMBER, &number))
+	if ((column->type_class == CLASS_INTEGER || column->type_class == CLASS_DECIMAL) &&
+		key_parse(value, KEY_NUMBER, &number))
 		key_print(sql, KEY_NUMBER, number);
 	else if (column->type_class == CLASS_BINARY)
 	{
@@ -301,7 +310,7 @@ key_constant(Text *sql, KeyType type, Key key)
 static void
 visibility_sql(Script *script, const RemoteTable *table)
 {
-	Text		engine = {0};
+	Text engine = {0};
 
 	text_add(&engine, "SELECT engine");
 	from_catalog(&engine, "tables", table);
@@ -309,9 +318,12 @@ visibility_sql(Script *script, const RemoteTable *table)
 	script->may_fail[script->count] = true;
 	script_add(script, "SELECT 1 FROM information_schema.innodb_metrics LIMIT 1");
 	script_add(script, engine.data);
-	script_add(script, "SHOW GLOBAL STATUS WHERE variable_name IN ('Slaves_running', 'wsrep_cluster_size') AND value + 0 > 0");
+	script_add(
+		script,
+		"SHOW GLOBAL STATUS WHERE variable_name IN ('Slaves_running', 'wsrep_cluster_size') AND value + 0 > 0");
 	script->may_fail[script->count] = true;
-	script_add(script, "SELECT 1 FROM information_schema.processlist WHERE user = 'system user'"
+	script_add(script,
+			   "SELECT 1 FROM information_schema.processlist WHERE user = 'system user'"
 			   " AND (command IN ('Slave_SQL', 'Slave_IO') OR state REGEXP 'relay log|source|master')");
 }
 
@@ -321,20 +333,26 @@ read_visibility(const TextRows *results, Visibility *visibility)
 	const char *engine = results[1].nrows == 1 ? text_rows_get(&results[1], 0, 0) : NULL;
 
 	visibility->fence = results[0].nrows > 0;
-	visibility->fence_note = visibility->fence ? "Open transactions are read from information_schema.innodb_trx." :
-		"The source's user may not list open transactions; run GRANT PROCESS ON *.* TO that user.";
+	visibility->fence_note =
+		visibility->fence ?
+			"Open transactions are read from information_schema.innodb_trx." :
+			"The source's user may not list open transactions; run GRANT PROCESS ON *.* TO that user.";
 
 	if (results[2].nrows > 0 || results[3].nrows > 0)
-		visibility->hazard = "The source is a replica or a Galera node, which cannot see other servers' writers; tail the one server that takes the writes.";
+		visibility->hazard =
+			"The source is a replica or a Galera node, which cannot see other servers' writers; tail the one server that takes the writes.";
 	else if (engine != NULL && !str_equal_fold(engine, "InnoDB"))
-		visibility->hazard = str_format("The table uses the %s engine, whose writers cannot be seen; convert it to InnoDB.", engine);
+		visibility->hazard = str_format(
+			"The table uses the %s engine, whose writers cannot be seen; convert it to InnoDB.", engine);
 }
 
 static void
 state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Visibility *visibility)
 {
 	(void) visibility;
-	text_add(sql, "SELECT (SELECT sum(crc32(concat_ws(' ', ordinal_position, column_name, column_type, is_nullable)))");
+	text_add(
+		sql,
+		"SELECT (SELECT sum(crc32(concat_ws(' ', ordinal_position, column_name, column_type, is_nullable)))");
 	from_catalog(sql, "columns", table);
 	text_add(sql, "), NULL, NULL, NULL, ");
 	if (key->serial)
@@ -345,9 +363,10 @@ state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Vi
 	}
 	else
 		text_add(sql, "NULL");
-	text_add(sql, ", CAST(now(6) AS CHAR), CAST(now(6) AS CHAR), CAST(convert_tz(now(6), " TO_SOURCE_ZONE ") AS CHAR),"
-			 " CAST(least(convert_tz(now(6), " TO_SOURCE_ZONE "),"
-			 " convert_tz(now(6) + INTERVAL 2 HOUR, " TO_SOURCE_ZONE ") - INTERVAL 2 HOUR) AS CHAR)");
+	text_add(sql, ", CAST(now(6) AS CHAR), CAST(now(6) AS CHAR), CAST(convert_tz(now(6), " TO_SOURCE_ZONE
+				  ") AS CHAR),"
+				  " CAST(least(convert_tz(now(6), " TO_SOURCE_ZONE "),"
+				  " convert_tz(now(6) + INTERVAL 2 HOUR, " TO_SOURCE_ZONE ") - INTERVAL 2 HOUR) AS CHAR)");
 }
 
 /*
@@ -356,16 +375,20 @@ state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Vi
  * refilled, so an answer counts only if it shows this very statement.
  */
 static void
-fence_sql(Script *script, const RemoteTable *table, const char *sequences, const Visibility *visibility, uint64_t nonce)
+fence_sql(Script *script, const RemoteTable *table, const char *sequences, const Visibility *visibility,
+		  uint64_t nonce)
 {
 	(void) table;
 	(void) sequences;
 	(void) visibility;
 	script_add(script, "SELECT id FROM information_schema.processlist"
-			   " WHERE command IN ('Query', 'Execute', 'Bulk_execute') AND id <> connection_id()");
+					   " WHERE command IN ('Query', 'Execute', 'Bulk_execute') AND id <> connection_id()");
 	script_add(script, "START TRANSACTION WITH CONSISTENT SNAPSHOT");
-	script_add(script, str_format("SELECT trx_query LIKE '%%nonce%016" PRIx64 "%%', trx_mysql_thread_id = connection_id(),"
-								  " trx_mysql_thread_id, CAST(trx_started AS CHAR) FROM information_schema.innodb_trx", nonce));
+	script_add(
+		script,
+		str_format("SELECT trx_query LIKE '%%nonce%016" PRIx64 "%%', trx_mysql_thread_id = connection_id(),"
+				   " trx_mysql_thread_id, CAST(trx_started AS CHAR) FROM information_schema.innodb_trx",
+				   nonce));
 	script_add(script, "COMMIT");
 }
 
@@ -375,7 +398,7 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 {
 	const TextRows *threads = &results[0];
 	const TextRows *transactions = &results[2];
-	bool		fresh = false;
+	bool			fresh = false;
 
 	(void) visibility;
 	list->open = core_alloc(sizeof(OpenTransaction) * (size_t) (threads->nrows + transactions->nrows));
@@ -389,15 +412,18 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 		if (text_rows_bool(transactions, row, 1))
 			fresh = text_rows_bool(transactions, row, 0);
 		else if (thread == 0)
-			list->open[list->count++] = (OpenTransaction) {OPEN_WRITER, started, str_format("prepared transaction started %s", started)};
+			list->open[list->count++] = (OpenTransaction){
+				OPEN_WRITER, started, str_format("prepared transaction started %s", started)};
 		else
-			list->open[list->count++] = (OpenTransaction) {OPEN_WRITER, started, str_format("thread %" PRId64 ", transaction started %s", thread, started)};
+			list->open[list->count++] =
+				(OpenTransaction){OPEN_WRITER, started,
+								  str_format("thread %" PRId64 ", transaction started %s", thread, started)};
 	}
 
 	for (int row = 0; row < threads->nrows; row++)
 	{
-		int64_t		thread = text_rows_int(threads, row, 0);
-		bool		listed = false;
+		int64_t thread = text_rows_int(threads, row, 0);
+		bool	listed = false;
 
 		for (int other = 0; other < transactions->nrows && !listed; other++)
 			listed = text_rows_int(transactions, other, 2) == thread;
@@ -405,7 +431,7 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 		{
 			const char *label = str_format("thread %" PRId64, thread);
 
-			list->open[list->count++] = (OpenTransaction) {OPEN_STATEMENT, label, label};
+			list->open[list->count++] = (OpenTransaction){OPEN_STATEMENT, label, label};
 		}
 	}
 	return fresh;
@@ -414,45 +440,69 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 const Dialect dialect_mysql = {
 	.name = "mysql",
 	.title = "MySQL or MariaDB",
-	.schemes = (const char *const[]) {"mysql", "mariadb", NULL},
-	.jdbc_classes = (const char *const[]) {"com.mysql.jdbc.Driver", "com.mysql.cj.jdbc.Driver", "org.mariadb.jdbc.Driver", NULL},
+	.schemes = (const char *const[]){"mysql", "mariadb", NULL},
+	.jdbc_classes = (const char *const[]){"com.mysql.jdbc.Driver", "com.mysql.cj.jdbc.Driver",
+										  "org.mariadb.jdbc.Driver", NULL},
 	.default_port = 3306,
-	.settings = (const DialectSetting[]) {
-		{"forcetls", "FORCETLS", false},
-		{"sslverify", "SSLVERIFY", false},
-		{"sslca", "SSLCA", true},
-		{"sslcert", "SSLCERT", true},
-		{"sslkey", "SSLKEY", true},
-		{"sslcipher", "SSLCIPHER", false},
-		{"tlsversion", "TLSVERSION", false},
-		{0},
-	},
+	.settings =
+		(const DialectSetting[]){
+			{"forcetls", "FORCETLS", false},
+			{"sslverify", "SSLVERIFY", false},
+			{"sslca", "SSLCA", true},
+			{"sslcert", "SSLCERT", true},
+			{"sslkey", "SSLKEY", true},
+			{"sslcipher", "SSLCIPHER", false},
+			{"tlsversion", "TLSVERSION", false},
+			{0},
+		},
 	.host_attribute = "SERVER",
 	.port_attribute = "PORT",
 	.database_attribute = "DATABASE",
 	.user_attribute = "UID",
 	.password_attribute = "PWD",
-	.fixed_attributes = (const char *const[]) {"CHARSET", "utf8mb4", "TCPIP", "1", "NOLOCALINFILE", "1", NULL},
-	.odbc_drivers = (const char *const[]) {"MariaDB", "MySQL", NULL},
+	.fixed_attributes = (const char *const[]){"CHARSET", "utf8mb4", "TCPIP", "1", "NOLOCALINFILE", "1", NULL},
+	.odbc_drivers = (const char *const[]){"MariaDB", "MySQL", NULL},
 	.odbc_package = "odbc-mariadb",
-	.session_sql = (const char *const[]) {
-		"SET time_zone = '+00:00', autocommit = 1, sql_mode = '', sql_select_limit = 18446744073709551615,"
-		" sql_auto_is_null = 0, max_sort_length = 8192 /*!80003 , information_schema_stats_expiry = 0 */",
-		"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-		NULL,
-	},
-	.faults = (const DialectFault[]) {
-		{1040, "53300"}, {1203, "53300"}, {1226, "53300"},	/* too many connections */
-		{1044, "42501"}, {1142, "42501"}, {1143, "42501"}, {1227, "42501"}, /* privileges */
-		{1045, "28P01"}, {1698, "28P01"}, {1130, "28000"},	/* authentication */
-		{1049, "3D000"}, {1054, "42703"}, {1146, "42P01"},	/* no such database, column, table */
-		{1047, "57P03"}, {1053, "57P01"}, {1927, "57P01"},	/* not ready, shutting down, killed */
-		{1205, "55P03"}, {1213, "40P01"}, {1412, "40001"}, {1615, "40001"},	/* lock wait, deadlock, table rebuilt */
-		{1317, "57014"}, {1969, "57014"}, {3024, "57014"},	/* interrupted */
-		{2002, "08001"}, {2003, "08001"}, {2005, "08001"},	/* unreachable */
-		{2006, "08006"}, {2013, "08006"}, {4031, "08006"},	/* lost */
-		{0},
-	},
+	.session_sql =
+		(const char *const[]){
+			"SET time_zone = '+00:00', autocommit = 1, sql_mode = '', sql_select_limit = 18446744073709551615,"
+			" sql_auto_is_null = 0, max_sort_length = 8192 /*!80003 , information_schema_stats_expiry = 0 */",
+			"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+			NULL,
+		},
+	.faults =
+		(const DialectFault[]){
+			{1040, "53300"},
+			{1203, "53300"},
+			{1226, "53300"}, /* too many connections */
+			{1044, "42501"},
+			{1142, "42501"},
+			{1143, "42501"},
+			{1227, "42501"}, /* privileges */
+			{1045, "28P01"},
+			{1698, "28P01"},
+			{1130, "28000"}, /* authentication */
+			{1049, "3D000"},
+			{1054, "42703"},
+			{1146, "42P01"}, /* no such database, column, table */
+			{1047, "57P03"},
+			{1053, "57P01"},
+			{1927, "57P01"}, /* not ready, shutting down, killed */
+			{1205, "55P03"},
+			{1213, "40P01"},
+			{1412, "40001"},
+			{1615, "40001"}, /* lock wait, deadlock, table rebuilt */
+			{1317, "57014"},
+			{1969, "57014"},
+			{3024, "57014"}, /* interrupted */
+			{2002, "08001"},
+			{2003, "08001"},
+			{2005, "08001"}, /* unreachable */
+			{2006, "08006"},
+			{2013, "08006"},
+			{4031, "08006"}, /* lost */
+			{0},
+		},
 	.schema_is_database = true,
 	.quote_name = quote_name,
 	.quote_string = quote_string,

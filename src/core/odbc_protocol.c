@@ -23,7 +23,7 @@ typedef struct Reader
 static void
 put_number(Text *out, size_t number)
 {
-	char		bytes[NUMBER_BYTES];
+	char bytes[NUMBER_BYTES];
 
 	wire_put(bytes, NUMBER_BYTES, number);
 	text_add_bytes(out, bytes, NUMBER_BYTES);
@@ -32,7 +32,7 @@ put_number(Text *out, size_t number)
 static void
 put_string(Text *out, const char *string)
 {
-	size_t		length = string == NULL ? 0 : strlen(string) + 1;
+	size_t length = string == NULL ? 0 : strlen(string) + 1;
 
 	put_number(out, length);
 	text_add_bytes(out, string, length);
@@ -65,7 +65,7 @@ get_number(Reader *reader, int width)
 static int
 get_count(Reader *reader)
 {
-	size_t		count = get_number(reader, NUMBER_BYTES);
+	size_t count = get_number(reader, NUMBER_BYTES);
 
 	reader->failed |= count > reader->left / NUMBER_BYTES;
 	return reader->failed ? 0 : (int) count;
@@ -99,7 +99,7 @@ read_exactly(const Reader *reader)
 size_t
 odbc_begin_frame(Text *out, OdbcFrameType type)
 {
-	size_t		start = out->length;
+	size_t start = out->length;
 
 	text_add_char(out, (char) type);
 	put_number(out, 0);
@@ -140,7 +140,7 @@ odbc_get_header(const char *header, OdbcFrameType *type, size_t *length)
 void
 odbc_put_connect(Text *out, const Endpoint *endpoint)
 {
-	size_t		start = odbc_begin_frame(out, ODBC_CONNECT);
+	size_t start = odbc_begin_frame(out, ODBC_CONNECT);
 
 	put_number(out, ODBC_PROTOCOL_VERSION);
 	put_string(out, endpoint->dialect->name);
@@ -160,7 +160,7 @@ odbc_get_connect(const Text *body, Endpoint *endpoint)
 	Reader		reader = {body->data, body->length, false};
 	const char *dialect;
 
-	*endpoint = (Endpoint) {0};
+	*endpoint = (Endpoint){0};
 	if (get_number(&reader, NUMBER_BYTES) != ODBC_PROTOCOL_VERSION)
 		return false;
 	dialect = get_string(&reader);
@@ -183,7 +183,7 @@ odbc_get_connect(const Text *body, Endpoint *endpoint)
 void
 odbc_put_query(Text *out, const OdbcQuery *query)
 {
-	size_t		start = odbc_begin_frame(out, ODBC_QUERY);
+	size_t start = odbc_begin_frame(out, ODBC_QUERY);
 
 	put_string(out, query->sql);
 	put_number(out, (size_t) query->nfields);
@@ -195,15 +195,15 @@ odbc_put_query(Text *out, const OdbcQuery *query)
 bool
 odbc_get_query(const Text *body, OdbcQuery *query)
 {
-	Reader		reader = {body->data, body->length, false};
-	WireField  *fields;
+	Reader	   reader = {body->data, body->length, false};
+	WireField *fields;
 
 	query->sql = get_string(&reader);
 	query->nfields = get_count(&reader);
 	query->fields = fields = core_alloc(sizeof(WireField) * (size_t) query->nfields);
 	for (int i = 0; i < query->nfields; i++)
 	{
-		size_t		type = get_number(&reader, NUMBER_BYTES);
+		size_t type = get_number(&reader, NUMBER_BYTES);
 
 		if (type >= WIRE_NATIVE)
 			return false;
@@ -215,7 +215,7 @@ odbc_get_query(const Text *body, OdbcQuery *query)
 void
 odbc_put_error(Text *out, const CoreError *error)
 {
-	size_t		start = odbc_begin_frame(out, ODBC_ERROR);
+	size_t start = odbc_begin_frame(out, ODBC_ERROR);
 
 	put_string(out, error->sqlstate);
 	put_string(out, error->message);
@@ -230,7 +230,8 @@ odbc_get_error(const Text *body, CoreError *error)
 	Reader		reader = {body->data, body->length, false};
 	const char *sqlstate = get_string(&reader);
 
-	if (sqlstate == NULL || strlen(sqlstate) != 5 || strspn(sqlstate, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != 5)
+	if (sqlstate == NULL || strlen(sqlstate) != 5 ||
+		strspn(sqlstate, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != 5)
 		return false;
 	memcpy(error->sqlstate, sqlstate, sizeof(error->sqlstate));
 	error->message = get_string(&reader);
@@ -242,18 +243,18 @@ odbc_get_error(const Text *body, CoreError *error)
 int64_t
 odbc_count_rows(const Text *body, int nfields)
 {
-	Reader		reader = {body->data, body->length, false};
-	int64_t		count = 0;
+	Reader	reader = {body->data, body->length, false};
+	int64_t count = 0;
 
 	for (; reader.left > 0 && !reader.failed; count++)
 	{
-		int			found = (int) get_number(&reader, 2);
+		int found = (int) get_number(&reader, 2);
 
 		if (nfields != 0 && found != nfields)
 			return -1;
 		for (int i = 0; i < found; i++)
 		{
-			size_t		length = get_number(&reader, NUMBER_BYTES);
+			size_t length = get_number(&reader, NUMBER_BYTES);
 
 			if (length != UINT32_MAX)
 				(void) get_bytes(&reader, length);

@@ -91,12 +91,15 @@ plan_column(const Block *block, BlockColumn *column, const WireField *field, Cor
 	Description source = {0};
 	SQLSMALLINT ignored;
 
-	if (!SQL_SUCCEEDED(SQLDescribeCol(block->statement, column->number, (SQLCHAR *) source.name, sizeof(source.name), &ignored,
-									  &source.type, &source.size, &source.digits, &ignored)) ||
-		!SQL_SUCCEEDED(SQLColAttribute(block->statement, column->number, SQL_DESC_UNSIGNED, NULL, 0, NULL, &source.is_unsigned)))
+	if (!SQL_SUCCEEDED(SQLDescribeCol(block->statement, column->number, (SQLCHAR *) source.name,
+									  sizeof(source.name), &ignored, &source.type, &source.size,
+									  &source.digits, &ignored)) ||
+		!SQL_SUCCEEDED(SQLColAttribute(block->statement, column->number, SQL_DESC_UNSIGNED, NULL, 0, NULL,
+									   &source.is_unsigned)))
 		return block_fail(block, error);
 	if (!converts_exactly(&source, type))
-		return core_fail(error, SQLSTATE_WRONG_SHAPE, NULL, "remote column \"%s\" has changed its type", source.name);
+		return core_fail(error, SQLSTATE_WRONG_SHAPE, NULL, "remote column \"%s\" has changed its type",
+						 source.name);
 
 	switch (type)
 	{
@@ -115,7 +118,8 @@ plan_column(const Block *block, BlockColumn *column, const WireField *field, Cor
 		default:
 			column->c_type = type == WIRE_BYTES ? SQL_C_BINARY : SQL_C_CHAR;
 			column->is_long = field == NULL || is_long(&source);
-			column->width = column->is_long ? MAX_COLUMN_BYTES : source.size * MAX_CHARACTER_BYTES + SPARE_BYTES;
+			column->width =
+				column->is_long ? MAX_COLUMN_BYTES : source.size * MAX_CHARACTER_BYTES + SPARE_BYTES;
 			break;
 	}
 	return true;
@@ -141,7 +145,8 @@ bind_columns(Block *block, CoreError *error)
 	block->statuses = core_alloc(sizeof(SQLUSMALLINT) * block->capacity);
 
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): ODBC passes numbers as pointers */
-	if (!SQL_SUCCEEDED(SQLSetStmtAttr(block->statement, SQL_ATTR_ROW_ARRAY_SIZE, (SQLPOINTER) block->capacity, 0)) ||
+	if (!SQL_SUCCEEDED(
+			SQLSetStmtAttr(block->statement, SQL_ATTR_ROW_ARRAY_SIZE, (SQLPOINTER) block->capacity, 0)) ||
 		!SQL_SUCCEEDED(SQLSetStmtAttr(block->statement, SQL_ATTR_ROWS_FETCHED_PTR, &block->nrows, 0)) ||
 		!SQL_SUCCEEDED(SQLSetStmtAttr(block->statement, SQL_ATTR_ROW_STATUS_PTR, block->statuses, 0)))
 		return block_fail(block, error);
@@ -152,7 +157,8 @@ bind_columns(Block *block, CoreError *error)
 
 		column->values = core_realloc(NULL, column->width * block->capacity);
 		column->lengths = core_alloc(sizeof(SQLLEN) * block->capacity);
-		if (!SQL_SUCCEEDED(SQLBindCol(block->statement, column->number, column->c_type, column->values, (SQLLEN) column->width, column->lengths)))
+		if (!SQL_SUCCEEDED(SQLBindCol(block->statement, column->number, column->c_type, column->values,
+									  (SQLLEN) column->width, column->lengths)))
 			return block_fail(block, error);
 	}
 	return true;
@@ -166,7 +172,8 @@ block_bind(Block *block, const OdbcQuery *query, CoreError *error)
 	if (!SQL_SUCCEEDED(SQLNumResultCols(block->statement, &ncolumns)))
 		return block_fail(block, error);
 	if (query->nfields != 0 && ncolumns != query->nfields)
-		return core_fail(error, SQLSTATE_WRONG_SHAPE, NULL, "remote query returned %d columns instead of %d", ncolumns, query->nfields);
+		return core_fail(error, SQLSTATE_WRONG_SHAPE, NULL, "remote query returned %d columns instead of %d",
+						 ncolumns, query->nfields);
 	if (ncolumns == 0)
 		return true;
 
@@ -185,7 +192,7 @@ block_bind(Block *block, const OdbcQuery *query, CoreError *error)
 bool
 block_fetch(Block *block, CoreError *error)
 {
-	SQLRETURN	result;
+	SQLRETURN result;
 
 	/* A zero date is told from NULL by the zeros that the driver stores; see put_timestamp. */
 	for (int i = 0; i < block->ncolumns; i++)

@@ -10,25 +10,25 @@
 
 typedef struct BlockColumn
 {
-	SQLUSMALLINT number;		/* from 1 */
-	SQLSMALLINT c_type;
-	size_t		width;			/* of each of "values" */
-	bool		is_long;		/* a value may not fit that */
-	char	   *values;
-	SQLLEN	   *lengths;
+	SQLUSMALLINT number; /* from 1 */
+	SQLSMALLINT	 c_type;
+	size_t		 width;	  /* of each of "values" */
+	bool		 is_long; /* a value may not fit that */
+	char		*values;
+	SQLLEN		*lengths;
 } BlockColumn;
 
 /* Starts as {0}, plus its dialect and a statement that has been executed. */
 typedef struct Block
 {
 	const Dialect *dialect;
-	SQLHSTMT	statement;
-	int			ncolumns;
-	BlockColumn *columns;
-	size_t		row_width;		/* of all columns together */
-	SQLULEN		capacity;		/* in rows; 1 if any column is long */
-	SQLULEN		nrows;
-	SQLUSMALLINT *statuses;
+	SQLHSTMT	   statement;
+	int			   ncolumns;
+	BlockColumn	  *columns;
+	size_t		   row_width; /* of all columns together */
+	SQLULEN		   capacity;  /* in rows; 1 if any column is long */
+	SQLULEN		   nrows;
+	SQLUSMALLINT  *statuses;
 } Block;
 
 /* Check the result's columns against "query", and bind them.  With no result, "ncolumns" stays 0. */

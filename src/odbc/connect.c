@@ -1,6 +1,6 @@
 /* connect.c: finding a driver, and connecting through it with a string in which values stay values. */
 #ifndef _GNU_SOURCE
-#define _GNU_SOURCE				/* for strcasestr */
+#define _GNU_SOURCE /* for strcasestr */
 #endif
 
 #include "connect.h"
@@ -16,15 +16,16 @@
 static const char *
 driver_hint(const Dialect *dialect)
 {
-	return str_format("Install the package %s on the PostgreSQL server, or set the option \"driver\" to a name in odbcinst.ini.",
-					  dialect->odbc_package);
+	return str_format(
+		"Install the package %s on the PostgreSQL server, or set the option \"driver\" to a name in odbcinst.ini.",
+		dialect->odbc_package);
 }
 
 /* The first driver in odbcinst.ini that suits the dialect; an ANSI one only if it has no twin. */
 static const char *
 find_driver(const Dialect *dialect)
 {
-	char		names[16384] = {0};
+	char names[16384] = {0};
 
 	/* This lists the sections, each ended by a NUL. */
 	(void) SQLGetPrivateProfileString(NULL, NULL, "", names, sizeof(names) - 2, "odbcinst.ini");
@@ -76,10 +77,12 @@ add_attribute(Text *string, const char *name, const char *value)
 static bool
 check_attribute(const Dialect *dialect, const Attribute *attribute, CoreError *error)
 {
-	for (const DialectSetting *setting = dialect->settings; setting != NULL && setting->name != NULL; setting++)
+	for (const DialectSetting *setting = dialect->settings; setting != NULL && setting->name != NULL;
+		 setting++)
 	{
 		if (str_equal_fold(setting->attribute, attribute->name) && strchr(attribute->value, ';') != NULL)
-			return core_fail(error, "HV024", NULL, "setting \"%s\" cannot contain a semicolon", setting->name);
+			return core_fail(error, "HV024", NULL, "setting \"%s\" cannot contain a semicolon",
+							 setting->name);
 	}
 	return true;
 }
@@ -122,7 +125,8 @@ connect_failed(const Endpoint *endpoint, const char *driver, SQLHDBC connection,
 	if (!missing)
 		return false;
 	reason = error->message;
-	(void) core_fail(error, "58P01", driver_hint(endpoint->dialect), "cannot load ODBC driver \"%s\"", driver);
+	(void) core_fail(error, "58P01", driver_hint(endpoint->dialect), "cannot load ODBC driver \"%s\"",
+					 driver);
 	error->detail = str_format("The driver manager reported: %s.", reason);
 	return false;
 }
@@ -131,19 +135,21 @@ bool
 connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 {
 	const Dialect *dialect = endpoint->dialect;
-	const char *driver = endpoint->driver != NULL ? endpoint->driver : find_driver(dialect);
-	Text		string = {0};
-	SQLHENV		environment;
+	const char	  *driver = endpoint->driver != NULL ? endpoint->driver : find_driver(dialect);
+	Text		   string = {0};
+	SQLHENV		   environment;
 
 	if (driver == NULL)
-		return core_fail(error, "58P01", driver_hint(dialect), "no ODBC driver for %s is installed", dialect->title);
+		return core_fail(error, "58P01", driver_hint(dialect), "no ODBC driver for %s is installed",
+						 dialect->title);
 
 	add_attribute(&string, "DRIVER", driver);
 	for (int i = 0; i < endpoint->nattributes; i++)
 	{
 		if (!check_attribute(dialect, &endpoint->attributes[i], error))
 			return false;
-		add_attribute(&string, endpoint->attributes[i].name, attribute_value(dialect, &endpoint->attributes[i]));
+		add_attribute(&string, endpoint->attributes[i].name,
+					  attribute_value(dialect, &endpoint->attributes[i]));
 	}
 	if (string.length > INT16_MAX)
 		return core_fail(error, "54000", NULL, "connection options are too long for ODBC");
@@ -153,7 +159,8 @@ connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 		!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, environment, connection)))
 		return core_fail(error, "HV000", NULL, "could not start the ODBC driver manager");
 
-	if (!SQL_SUCCEEDED(SQLDriverConnect(*connection, NULL, (SQLCHAR *) string.data, SQL_NTS, NULL, 0, NULL, SQL_DRIVER_NOPROMPT)))
+	if (!SQL_SUCCEEDED(SQLDriverConnect(*connection, NULL, (SQLCHAR *) string.data, SQL_NTS, NULL, 0, NULL,
+										SQL_DRIVER_NOPROMPT)))
 		return connect_failed(endpoint, driver, *connection, error);
 	return true;
 }

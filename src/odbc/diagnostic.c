@@ -5,9 +5,9 @@
 
 typedef struct Diagnostic
 {
-	char		state[SQL_SQLSTATE_SIZE + 1];
-	SQLINTEGER	native;
-	char		text[2048];
+	char	   state[SQL_SQLSTATE_SIZE + 1];
+	SQLINTEGER native;
+	char	   text[2048];
 } Diagnostic;
 
 static bool
@@ -37,7 +37,7 @@ skip_prefixes(const char *text)
 bool
 diagnostic_fail(const Dialect *dialect, SQLSMALLINT handle_type, SQLHANDLE handle, CoreError *error)
 {
-	Diagnostic	record = {"HY000", 0, "ODBC driver failed without giving a reason"};
+	Diagnostic record = {"HY000", 0, "ODBC driver failed without giving a reason"};
 
 	/* Warnings, which are class 01, may come before the error. */
 	for (SQLSMALLINT number = 1; read_record(handle_type, handle, number, &record); number++)
@@ -45,18 +45,19 @@ diagnostic_fail(const Dialect *dialect, SQLSMALLINT handle_type, SQLHANDLE handl
 		if (strncmp(record.state, "01", 2) != 0)
 			break;
 	}
-	return core_fail(error, dialect_sqlstate(dialect, record.state, record.native), NULL, "%s", skip_prefixes(record.text));
+	return core_fail(error, dialect_sqlstate(dialect, record.state, record.native), NULL, "%s",
+					 skip_prefixes(record.text));
 }
 
 bool
 diagnostic_is_missing_driver(SQLHDBC connection)
 {
-	Diagnostic	record;
+	Diagnostic record;
 
 	if (!read_record(SQL_HANDLE_DBC, connection, 1, &record))
 		return false;
 
 	/* unixODBC reports a library that it cannot open as a mere warning. */
 	return strncmp(record.state, "IM", 2) == 0 ||
-		(str_same(record.state, "01000") && strstr(record.text, "[Driver Manager]") != NULL);
+		   (str_same(record.state, "01000") && strstr(record.text, "[Driver Manager]") != NULL);
 }

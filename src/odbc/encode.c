@@ -59,10 +59,10 @@ static void
 put_timestamp(Text *out, const char *value, bool is_null)
 {
 	SQL_TIMESTAMP_STRUCT stamp;
-	CalendarTime time;
-	int64_t		micros;
-	char		text[TIMESTAMP_TEXT_BYTES];
-	int			length;
+	CalendarTime		 time;
+	int64_t				 micros;
+	char				 text[TIMESTAMP_TEXT_BYTES];
+	int					 length;
 
 	memcpy(&stamp, value, sizeof(stamp));
 	if (is_null && (stamp.year != 0 || stamp.month != 0 || stamp.day != 0))
@@ -72,14 +72,21 @@ put_timestamp(Text *out, const char *value, bool is_null)
 	}
 
 	/* SQL's calendar has no year 0. */
-	time = (CalendarTime) {stamp.year, stamp.month, stamp.day, stamp.hour, stamp.minute, stamp.second, (int) (stamp.fraction / 1000)};
+	time = (CalendarTime){stamp.year,
+						  stamp.month,
+						  stamp.day,
+						  stamp.hour,
+						  stamp.minute,
+						  stamp.second,
+						  (int) (stamp.fraction / 1000)};
 	if (time.year != 0 && calendar_to_micros(&time, &micros))
 	{
 		put_word(out, (uint64_t) micros);
 		return;
 	}
 
-	length = snprintf(text, sizeof(text), "%04d-%02d-%02d %02d:%02d:%02d", time.year, time.month, time.day, time.hour, time.minute, time.second);
+	length = snprintf(text, sizeof(text), "%04d-%02d-%02d %02d:%02d:%02d", time.year, time.month, time.day,
+					  time.hour, time.minute, time.second);
 	if (time.micro != 0)
 		length += snprintf(text + length, sizeof(text) - (size_t) length, ".%06d", time.micro);
 	put_bytes(out, text, (size_t) length);
@@ -100,23 +107,26 @@ terminator_bytes(const BlockColumn *column)
 
 /* Read a value that overflowed its buffer again, straight into "out".  "left" may be SQL_NO_TOTAL. */
 static bool
-add_long_value(const Block *block, const BlockColumn *column, SQLLEN left, size_t row_start, Text *out, CoreError *error)
+add_long_value(const Block *block, const BlockColumn *column, SQLLEN left, size_t row_start, Text *out,
+			   CoreError *error)
 {
-	size_t		start = out->length;
+	size_t start = out->length;
 
 	if (block->capacity > 1)
-		return core_fail(error, "HV000", NULL, "value in column %d of remote query is longer than its type allows", column->number);
+		return core_fail(error, "HV000", NULL,
+						 "value in column %d of remote query is longer than its type allows", column->number);
 
 	put_null(out);
 	for (;;)
 	{
-		size_t		room = left == SQL_NO_TOTAL ? ODBC_ROWS_BYTES : (size_t) left;
+		size_t room = left == SQL_NO_TOTAL ? ODBC_ROWS_BYTES : (size_t) left;
 
 		if (room > ODBC_MAX_ROW_BYTES || out->length - row_start + room > ODBC_MAX_ROW_BYTES)
 			return row_too_long(error);
 		text_reserve(out, room + row_room(block));
-		if (!SQL_SUCCEEDED(SQLGetData(block->statement, column->number, column->c_type, out->data + out->length,
-									  (SQLLEN) (room + terminator_bytes(column)), &left)))
+		if (!SQL_SUCCEEDED(SQLGetData(block->statement, column->number, column->c_type,
+									  out->data + out->length, (SQLLEN) (room + terminator_bytes(column)),
+									  &left)))
 			return block_fail(block, error);
 
 		/* The driver tells how much there was before this call. */
@@ -134,15 +144,15 @@ add_long_value(const Block *block, const BlockColumn *column, SQLLEN left, size_
 bool
 encode_row(const Block *block, size_t row, Text *out, CoreError *error)
 {
-	size_t		start = out->length;
+	size_t start = out->length;
 
 	text_reserve(out, row_room(block));
 	put_number(out, 2, (uint64_t) block->ncolumns);
 	for (int i = 0; i < block->ncolumns; i++)
 	{
 		const BlockColumn *column = &block->columns[i];
-		const char *value = column->values + row * column->width;
-		SQLLEN		length = column->lengths[row];
+		const char		  *value = column->values + row * column->width;
+		SQLLEN			   length = column->lengths[row];
 
 		if (column->c_type == SQL_C_TYPE_TIMESTAMP)
 			put_timestamp(out, value, length == SQL_NULL_DATA);
@@ -150,11 +160,13 @@ encode_row(const Block *block, size_t row, Text *out, CoreError *error)
 			put_null(out);
 		else if (column->c_type != SQL_C_CHAR && column->c_type != SQL_C_BINARY)
 		{
-			uint64_t	word;
+			uint64_t word;
 
 			memcpy(&word, value, sizeof(word));
 			if (column->c_type == SQL_C_UBIGINT && word > INT64_MAX)
-				return core_fail(error, SQLSTATE_WRONG_SHAPE, NULL, "value in column %d of remote query is out of range for type bigint", column->number);
+				return core_fail(error, SQLSTATE_WRONG_SHAPE, NULL,
+								 "value in column %d of remote query is out of range for type bigint",
+								 column->number);
 			put_word(out, word);
 		}
 		else if (length >= 0 && (size_t) length <= column->width - terminator_bytes(column))

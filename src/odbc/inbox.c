@@ -17,14 +17,14 @@
 
 static struct
 {
-	pthread_mutex_t lock;		/* guards all the rest */
-	pthread_cond_t changed;
-	OdbcFrameType type;
-	Text		body;			/* of the request not yet taken; its data is NULL if there is none */
-	bool		busy;			/* the main thread may be blocked */
-	bool		closed;
-	SQLHSTMT	running;
-}			inbox = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+	pthread_mutex_t lock; /* guards all the rest */
+	pthread_cond_t	changed;
+	OdbcFrameType	type;
+	Text			body; /* of the request not yet taken; its data is NULL if there is none */
+	bool			busy; /* the main thread may be blocked */
+	bool			closed;
+	SQLHSTMT		running;
+} inbox = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static void
 exit_now(int signal_number)
@@ -38,7 +38,7 @@ read_fully(char *bytes, size_t length)
 {
 	while (length > 0)
 	{
-		ssize_t		count = read(ODBC_HELPER_SOCKET, bytes, length);
+		ssize_t count = read(ODBC_HELPER_SOCKET, bytes, length);
 
 		if (count < 0 && errno == EINTR)
 			continue;
@@ -54,10 +54,10 @@ read_fully(char *bytes, size_t length)
 static bool
 read_request(void)
 {
-	char		header[ODBC_HEADER_BYTES];
+	char		  header[ODBC_HEADER_BYTES];
 	OdbcFrameType type;
-	size_t		length;
-	Text		body = {0};
+	size_t		  length;
+	Text		  body = {0};
 
 	if (!read_fully(header, sizeof(header)) || !odbc_get_header(header, &type, &length))
 		return false;
@@ -108,7 +108,7 @@ listen_to_backend(void *unused)
 bool
 inbox_start(void)
 {
-	pthread_t	thread;
+	pthread_t thread;
 
 	return pthread_create(&thread, NULL, listen_to_backend, NULL) == 0 && pthread_detach(thread) == 0;
 }
@@ -121,7 +121,7 @@ inbox_take(OdbcFrameType *type, Text *body)
 		(void) pthread_cond_wait(&inbox.changed, &inbox.lock);
 	*type = inbox.type;
 	*body = inbox.body;
-	inbox.body = (Text) {0};
+	inbox.body = (Text){0};
 	(void) pthread_mutex_unlock(&inbox.lock);
 	return body->data != NULL;
 }

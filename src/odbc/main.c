@@ -8,6 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "connect.h"
 #include "inbox.h"
@@ -16,9 +19,9 @@
 
 typedef struct Helper
 {
-	const Dialect *dialect;		/* NULL until connected */
-	SQLHDBC		connection;
-	Outbox		outbox;
+	const Dialect *dialect; /* NULL until connected */
+	SQLHDBC		   connection;
+	Outbox		   outbox;
 } Helper;
 
 static bool
@@ -31,8 +34,9 @@ unknown_request(CoreError *error)
 static bool
 serve_connect(Helper *helper, const Text *body, CoreError *error)
 {
-	Endpoint	endpoint;
-	bool		ok = odbc_get_connect(body, &endpoint) ? connect_source(&endpoint, &helper->connection, error) : unknown_request(error);
+	Endpoint endpoint;
+	bool	 ok = odbc_get_connect(body, &endpoint) ? connect_source(&endpoint, &helper->connection, error) :
+													  unknown_request(error);
 
 	if (ok)
 		helper->dialect = endpoint.dialect;
@@ -43,9 +47,10 @@ serve_connect(Helper *helper, const Text *body, CoreError *error)
 static bool
 serve_query(Helper *helper, const Text *body, CoreError *error)
 {
-	OdbcQuery	query;
-	bool		ok = odbc_get_query(body, &query) ?
-		statement_run(helper->dialect, helper->connection, &query, &helper->outbox, error) : unknown_request(error);
+	OdbcQuery query;
+	bool	  ok = odbc_get_query(body, &query) ?
+					   statement_run(helper->dialect, helper->connection, &query, &helper->outbox, error) :
+					   unknown_request(error);
 
 	core_free((void *) query.fields);
 	return ok;
@@ -54,8 +59,8 @@ serve_query(Helper *helper, const Text *body, CoreError *error)
 static void
 serve(Helper *helper, OdbcFrameType type, const Text *body)
 {
-	CoreError	error = {0};
-	bool		ok;
+	CoreError error = {0};
+	bool	  ok;
 
 	if (type == ODBC_CONNECT && helper->dialect == NULL)
 		ok = serve_connect(helper, body, &error);
@@ -75,13 +80,23 @@ serve(Helper *helper, OdbcFrameType type, const Text *body)
 	outbox_flush(&helper->outbox);
 }
 
+/* A driver allocates and frees each page whole.  Faulting that memory in again every time is slow. */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	(void) mallopt(M_TRIM_THRESHOLD, 32 * 1024 * 1024);
+	(void) mallopt(M_MMAP_THRESHOLD, 16 * 1024 * 1024);
+#endif
+}
+
 int
 main(void)
 {
-	Helper		helper = {0};
-	struct stat status;
+	Helper		  helper = {0};
+	struct stat	  status;
 	OdbcFrameType type;
-	Text		body;
+	Text		  body;
 
 	if (fstat(ODBC_HELPER_SOCKET, &status) != 0 || !S_ISSOCK(status.st_mode))
 	{
@@ -89,6 +104,7 @@ main(void)
 		return EXIT_FAILURE;
 	}
 	(void) signal(SIGPIPE, SIG_IGN);
+	keep_freed_memory();
 	if (!inbox_start())
 		return EXIT_FAILURE;
 

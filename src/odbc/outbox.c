@@ -18,11 +18,12 @@
 static void
 send_bytes(Outbox *outbox, int flags)
 {
-	Text	   *bytes = &outbox->bytes;
+	Text *bytes = &outbox->bytes;
 
 	while (outbox->sent < bytes->length)
 	{
-		ssize_t		count = send(ODBC_HELPER_SOCKET, bytes->data + outbox->sent, bytes->length - outbox->sent, flags);
+		ssize_t count =
+			send(ODBC_HELPER_SOCKET, bytes->data + outbox->sent, bytes->length - outbox->sent, flags);
 
 		if (count >= 0)
 			outbox->sent += (size_t) count;
@@ -36,7 +37,7 @@ send_bytes(Outbox *outbox, int flags)
 	if (bytes->capacity > 4 * READ_AHEAD_BYTES)
 	{
 		core_free(bytes->data);
-		*bytes = (Text) {0};
+		*bytes = (Text){0};
 	}
 }
 

@@ -7,8 +7,8 @@
 /* Starts as {0}.  Frames are built in place, at the end of "bytes". */
 typedef struct Outbox
 {
-	Text		bytes;
-	size_t		sent;
+	Text   bytes;
+	size_t sent;
 } Outbox;
 
 /*

@@ -1,6 +1,6 @@
 /* statement.c: running one statement, and sending its rows in frames. */
 #ifndef _GNU_SOURCE
-#define _GNU_SOURCE				/* for strcasestr */
+#define _GNU_SOURCE /* for strcasestr */
 #endif
 
 #include "statement.h"
@@ -29,10 +29,11 @@ may_send_files(const char *sql)
 static bool
 execute(const Block *block, const char *sql, CoreError *error)
 {
-	SQLRETURN	result;
+	SQLRETURN result;
 
 	/* MariaDB's driver defaults to a scrollable cursor, which is slower. */
-	if (!SQL_SUCCEEDED(SQLSetStmtAttr(block->statement, SQL_ATTR_CURSOR_TYPE, (SQLPOINTER) SQL_CURSOR_FORWARD_ONLY, 0)))
+	if (!SQL_SUCCEEDED(
+			SQLSetStmtAttr(block->statement, SQL_ATTR_CURSOR_TYPE, (SQLPOINTER) SQL_CURSOR_FORWARD_ONLY, 0)))
 		return block_fail(block, error);
 
 	/* Only this call is cancelled: at other times that driver's SQLCancel frees the rows being fetched. */
@@ -46,11 +47,11 @@ execute(const Block *block, const char *sql, CoreError *error)
 static bool
 fill_frame(Block *block, size_t *next, Text *out, CoreError *error)
 {
-	size_t		start = odbc_begin_frame(out, ODBC_ROWS);
+	size_t start = odbc_begin_frame(out, ODBC_ROWS);
 
 	while (block->nrows > 0 && out->length - start < ODBC_ROWS_BYTES)
 	{
-		bool		ok = encode_row(block, (*next)++, out, error);
+		bool ok = encode_row(block, (*next)++, out, error);
 
 		if (ok && *next == block->nrows)
 		{
@@ -70,7 +71,7 @@ fill_frame(Block *block, size_t *next, Text *out, CoreError *error)
 static bool
 send_rows(Block *block, Outbox *outbox, CoreError *error)
 {
-	size_t		next = 0;
+	size_t next = 0;
 
 	if (block->ncolumns > 0 && !block_fetch(block, error))
 		return false;
@@ -87,7 +88,7 @@ send_rows(Block *block, Outbox *outbox, CoreError *error)
 static bool
 skip_other_results(const Block *block, CoreError *error)
 {
-	SQLRETURN	result;
+	SQLRETURN result;
 
 	do
 		result = SQLMoreResults(block->statement);
@@ -96,19 +97,21 @@ skip_other_results(const Block *block, CoreError *error)
 }
 
 bool
-statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query, Outbox *outbox, CoreError *error)
+statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query, Outbox *outbox,
+			  CoreError *error)
 {
-	Block		block = {.dialect = dialect};
-	bool		ok;
+	Block block = {.dialect = dialect};
+	bool  ok;
 
 	if (may_send_files(query->sql))
-		return core_fail(error, "42501", "If the statement is not LOAD, remove the comment or brace that it begins with.",
+		return core_fail(error, "42501",
+						 "If the statement is not LOAD, remove the comment or brace that it begins with.",
 						 "cannot run LOAD through an ODBC driver");
 	if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, connection, &block.statement)))
 		return diagnostic_fail(dialect, SQL_HANDLE_DBC, connection, error);
 
 	ok = execute(&block, query->sql, error) && block_bind(&block, query, error) &&
-		send_rows(&block, outbox, error) && skip_other_results(&block, error);
+		 send_rows(&block, outbox, error) && skip_other_results(&block, error);
 
 	(void) SQLFreeHandle(SQL_HANDLE_STMT, block.statement);
 	block_free(&block);

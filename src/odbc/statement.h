@@ -8,6 +8,7 @@
 #include "pgstream/core/odbc_protocol.h"
 
 /* Send the rows of its first result, if it has one.  The caller sends DONE or ERROR. */
-extern bool statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query, Outbox *outbox, CoreError *error);
+extern bool statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query, Outbox *outbox,
+						  CoreError *error);
 
 #endif

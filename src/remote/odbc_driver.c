@@ -17,24 +17,24 @@
 
 typedef struct OdbcConnection
 {
-	Connection	base;
-	const Endpoint *endpoint;
-	MemoryContext context;
+	Connection			  base;
+	const Endpoint		 *endpoint;
+	MemoryContext		  context;
 	MemoryContextCallback cleanup;
-	OdbcProcess process;
-	bool		started;
-	bool		busy;			/* a request has not had its last answer */
-	int			nfields;
+	OdbcProcess			  process;
+	bool				  started;
+	bool				  busy; /* a request has not had its last answer */
+	int					  nfields;
 
-	Text		request;
-	size_t		request_sent;
+	Text   request;
+	size_t request_sent;
 
 	/* The frame being read.  "type" and "length" are known once the header is whole. */
-	char		header[ODBC_HEADER_BYTES];
-	size_t		header_read;
+	char		  header[ODBC_HEADER_BYTES];
+	size_t		  header_read;
 	OdbcFrameType type;
-	size_t		length;
-	Text		body;
+	size_t		  length;
+	Text		  body;
 } OdbcConnection;
 
 /* Cancel the statement and end the helper.  Never throws, and is safe twice. */
@@ -42,10 +42,11 @@ static void
 release(void *argument)
 {
 	static const char cancel[ODBC_HEADER_BYTES] = {ODBC_CANCEL};
-	OdbcConnection *connection = argument;
+	OdbcConnection	 *connection = argument;
 
 	/* If this is not sent, closing the socket has the same effect. */
-	if (connection->process.pid != 0 && connection->busy && connection->request_sent == connection->request.length)
+	if (connection->process.pid != 0 && connection->busy &&
+		connection->request_sent == connection->request.length)
 		(void) send(connection->process.socket, cancel, sizeof(cancel), MSG_NOSIGNAL);
 	connection->base.socket = PGINVALID_SOCKET;
 	odbc_process_end(&connection->process);
@@ -84,8 +85,8 @@ write_request(OdbcConnection *connection)
 
 	while (connection->request_sent < request->length)
 	{
-		ssize_t		count = send(connection->process.socket, request->data + connection->request_sent,
-								 request->length - connection->request_sent, MSG_NOSIGNAL);
+		ssize_t count = send(connection->process.socket, request->data + connection->request_sent,
+							 request->length - connection->request_sent, MSG_NOSIGNAL);
 
 		if (count >= 0)
 			connection->request_sent += (size_t) count;
@@ -104,7 +105,7 @@ read_bytes(OdbcConnection *connection, char *bytes, size_t *have, size_t want, C
 {
 	while (*have < want)
 	{
-		ssize_t		count = recv(connection->process.socket, bytes + *have, want - *have, 0);
+		ssize_t count = recv(connection->process.socket, bytes + *have, want - *have, 0);
 
 		if (count > 0)
 			*have += (size_t) count;
@@ -120,13 +121,14 @@ read_bytes(OdbcConnection *connection, char *bytes, size_t *have, size_t want, C
 static DriverStatus
 read_frame(OdbcConnection *connection, CoreError *error)
 {
-	Text	   *body = &connection->body;
+	Text		*body = &connection->body;
 	DriverStatus status = connection->process.pid == 0 ? DRIVER_BROKEN : write_request(connection);
 
 	if (status == DRIVER_BROKEN)
 		return helper_lost(connection, error);
 	if (status == DRIVER_DONE)
-		status = read_bytes(connection, connection->header, &connection->header_read, ODBC_HEADER_BYTES, error);
+		status =
+			read_bytes(connection, connection->header, &connection->header_read, ODBC_HEADER_BYTES, error);
 	if (status != DRIVER_DONE)
 		return status;
 	if (!odbc_get_header(connection->header, &connection->type, &connection->length))
@@ -143,9 +145,9 @@ reset_buffer(const OdbcConnection *connection, Text *buffer)
 	buffer->length = 0;
 	if (buffer->data == NULL || buffer->capacity > 4 * ODBC_ROWS_BYTES)
 	{
-		Text		old = *buffer;
+		Text old = *buffer;
 
-		*buffer = (Text) {MemoryContextAllocZero(connection->context, 1), 0, 1};
+		*buffer = (Text){MemoryContextAllocZero(connection->context, 1), 0, 1};
 		if (old.data != NULL)
 			pfree(old.data);
 	}
@@ -195,12 +197,12 @@ odbc_create(const Endpoint *endpoint, bool need_password)
 	/* ODBC cannot tell whether the source asked for the password. */
 	(void) need_password;
 
-	connection->base = (Connection) {&odbc_driver, PGINVALID_SOCKET, WL_SOCKET_READABLE};
+	connection->base = (Connection){&odbc_driver, PGINVALID_SOCKET, WL_SOCKET_READABLE};
 	connection->endpoint = endpoint;
 	connection->context = CurrentMemoryContext;
 	reset_buffer(connection, &connection->request);
 	reset_buffer(connection, &connection->body);
-	connection->cleanup = (MemoryContextCallback) {.func = release, .arg = connection};
+	connection->cleanup = (MemoryContextCallback){.func = release, .arg = connection};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &connection->cleanup);
 	return &connection->base;
 }
@@ -208,7 +210,7 @@ odbc_create(const Endpoint *endpoint, bool need_password)
 static void
 queue_connect(OdbcConnection *connection)
 {
-	Endpoint	utf8 = *connection->endpoint;
+	Endpoint utf8 = *connection->endpoint;
 
 	utf8.driver = odbc_to_utf8(utf8.driver);
 	utf8.attributes = palloc(sizeof(Attribute) * (size_t) utf8.nattributes);
@@ -216,7 +218,7 @@ queue_connect(OdbcConnection *connection)
 	{
 		const Attribute *attribute = &connection->endpoint->attributes[i];
 
-		utf8.attributes[i] = (Attribute) {odbc_to_utf8(attribute->name), odbc_to_utf8(attribute->value)};
+		utf8.attributes[i] = (Attribute){odbc_to_utf8(attribute->name), odbc_to_utf8(attribute->value)};
 	}
 	odbc_put_connect(&connection->request, &utf8);
 	connection->busy = true;
@@ -226,7 +228,7 @@ static DriverStatus
 odbc_connect(Connection *base, CoreError *error)
 {
 	OdbcConnection *connection = (OdbcConnection *) base;
-	DriverStatus status;
+	DriverStatus	status;
 
 	if (!connection->started)
 	{
@@ -247,12 +249,12 @@ static void
 odbc_send(Connection *base, const char *sql, const WireField *fields, int nfields)
 {
 	OdbcConnection *connection = (OdbcConnection *) base;
-	char	   *utf8 = odbc_to_utf8(sql);
+	char		   *utf8 = odbc_to_utf8(sql);
 
 	Assert(!connection->busy);
 	connection->busy = true;
 	connection->nfields = nfields;
-	odbc_put_query(&connection->request, &(OdbcQuery) {utf8, fields, nfields});
+	odbc_put_query(&connection->request, &(OdbcQuery){utf8, fields, nfields});
 	pfree(utf8);
 
 	/* Let the source start at once.  A failure will happen again in odbc_receive, which can report it. */
@@ -268,7 +270,7 @@ odbc_receive(Connection *base, Rows *rows, size_t max_bytes, CoreError *error)
 	do
 	{
 		DriverStatus status = read_frame(connection, error);
-		int64		count;
+		int64		 count;
 
 		if (status != DRIVER_DONE)
 			return status;
@@ -290,10 +292,10 @@ static bool
 odbc_is_alive(Connection *base)
 {
 	const OdbcConnection *connection = (OdbcConnection *) base;
-	char		byte;
+	char				  byte;
 
 	return connection->process.pid != 0 && recv(connection->process.socket, &byte, 1, MSG_PEEK) < 0 &&
-		(errno == EAGAIN || errno == EINTR);
+		   (errno == EAGAIN || errno == EINTR);
 }
 
 const Driver odbc_driver = {

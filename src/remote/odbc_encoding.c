@@ -19,8 +19,8 @@ char *
 odbc_to_utf8(const char *string)
 {
 	MemoryContext context = CurrentMemoryContext;
-	bool		own_transaction;
-	char	   *converted;
+	bool		  own_transaction;
+	char		 *converted;
 
 	if (string == NULL)
 		return NULL;
@@ -46,8 +46,9 @@ append_converted(StringInfo out, Oid proc, const char *character, int length)
 	unsigned char converted[MAX_MULTIBYTE_CHAR_LEN * MAX_CONVERSION_GROWTH + 1];
 
 	if (!OidIsValid(proc) ||
-		pg_do_encoding_conversion_buf(proc, PG_UTF8, GetDatabaseEncoding(), (unsigned char *) unconstify(char *, character), length,
-									  converted, sizeof(converted), true) != length)
+		pg_do_encoding_conversion_buf(proc, PG_UTF8, GetDatabaseEncoding(),
+									  (unsigned char *) unconstify(char *, character), length, converted,
+									  sizeof(converted), true) != length)
 		return false;
 	appendStringInfoString(out, (char *) converted);
 	return true;
@@ -57,8 +58,8 @@ char *
 odbc_from_utf8(const char *string)
 {
 	StringInfoData out;
-	bool		convert;
-	Oid			proc = InvalidOid;
+	bool		   convert;
+	Oid			   proc = InvalidOid;
 
 	if (string == NULL)
 		return NULL;
@@ -69,7 +70,7 @@ odbc_from_utf8(const char *string)
 	initStringInfo(&out);
 	for (const char *end = string + strlen(string); string < end;)
 	{
-		int			length = pg_encoding_verifymbchar(PG_UTF8, string, (int) (end - string));
+		int length = pg_encoding_verifymbchar(PG_UTF8, string, (int) (end - string));
 
 		if (length == 1 || (length > 1 && !convert))
 			appendBinaryStringInfo(&out, string, length);

@@ -24,15 +24,16 @@
 #define HAVE_SPAWN_CLOSEFROM
 #endif
 
-extern char **environ;			/* NOLINT(readability-redundant-declaration): only glibc declares it */
+extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it */
 
 /* The rest of the server's environment may hold secrets, or a password that a driver would use. */
 static char **
 helper_environment(void)
 {
-	static const char *const prefixes[] = {"ODBC", "OPENSSL_", "SSL_CERT_", "LD_LIBRARY_PATH=", "PATH=", "HOME=", "TMPDIR=", "TZ="};
-	char	  **kept;
-	size_t		count = 0;
+	static const char *const prefixes[] = {
+		"ODBC", "OPENSSL_", "SSL_CERT_", "LD_LIBRARY_PATH=", "PATH=", "HOME=", "TMPDIR=", "TZ="};
+	char **kept;
+	size_t count = 0;
 
 	while (environ[count] != NULL)
 		count++;
@@ -54,7 +55,7 @@ helper_environment(void)
 static int
 arrange_descriptors(posix_spawn_file_actions_t *actions, int helper_end)
 {
-	int			result = posix_spawn_file_actions_adddup2(actions, helper_end, ODBC_HELPER_SOCKET);
+	int result = posix_spawn_file_actions_adddup2(actions, helper_end, ODBC_HELPER_SOCKET);
 
 	for (int fd = 0; fd < ODBC_HELPER_SOCKET && result == 0; fd++)
 		result = posix_spawn_file_actions_addopen(actions, fd, DEVNULL, O_RDWR, 0);
@@ -77,9 +78,9 @@ arrange_descriptors(posix_spawn_file_actions_t *actions, int helper_end)
 static int
 arrange_signals(posix_spawnattr_t *attributes)
 {
-	sigset_t	none;
-	sigset_t	all;
-	int			result;
+	sigset_t none;
+	sigset_t all;
+	int		 result;
 
 	(void) sigemptyset(&none);
 	(void) sigfillset(&all);
@@ -87,17 +88,18 @@ arrange_signals(posix_spawnattr_t *attributes)
 	if (result == 0)
 		result = posix_spawnattr_setsigdefault(attributes, &all);
 	if (result == 0)
-		result = posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+		result = posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+														  POSIX_SPAWN_SETPGROUP);
 	return result;
 }
 
 static int
 spawn_helper(pid_t *pid, char *path, char **environment, int helper_end)
 {
-	char	   *arguments[] = {path, NULL};
+	char					  *arguments[] = {path, NULL};
 	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	int			result = posix_spawn_file_actions_init(&actions);
+	posix_spawnattr_t		   attributes;
+	int						   result = posix_spawn_file_actions_init(&actions);
 
 	if (result != 0)
 		return result;
@@ -119,10 +121,10 @@ spawn_helper(pid_t *pid, char *path, char **environment, int helper_end)
 static int
 connect_helper(OdbcProcess *process, char *path, char **environment)
 {
-	int			ends[2];
-	int			size = SOCKET_BUFFER_BYTES;
-	pid_t		pid = 0;
-	int			result;
+	int	  ends[2];
+	int	  size = SOCKET_BUFFER_BYTES;
+	pid_t pid = 0;
+	int	  result;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
 		return errno;
@@ -138,7 +140,7 @@ connect_helper(OdbcProcess *process, char *path, char **environment)
 
 	(void) close(ends[1]);
 	if (result == 0)
-		*process = (OdbcProcess) {.pid = pid, .socket = ends[0]};
+		*process = (OdbcProcess){.pid = pid, .socket = ends[0]};
 	else
 		(void) close(ends[0]);
 	return result;
@@ -147,9 +149,9 @@ connect_helper(OdbcProcess *process, char *path, char **environment)
 bool
 odbc_process_start(OdbcProcess *process, CoreError *error)
 {
-	char		path[MAXPGPATH];
-	char	  **environment = helper_environment();
-	int			result = EMFILE;
+	char   path[MAXPGPATH];
+	char **environment = helper_environment();
+	int	   result = EMFILE;
 
 	join_path_components(path, pkglib_path, HELPER_PROGRAM);
 	if (AcquireExternalFD())
@@ -171,17 +173,20 @@ odbc_process_start(OdbcProcess *process, CoreError *error)
 		case EAGAIN:
 		case ENOMEM:
 		case ETXTBSY:
-			return core_fail(error, "08001", NULL, "could not start ODBC helper program: %s", strerror(result));
+			return core_fail(error, "08001", NULL, "could not start ODBC helper program: %s",
+							 strerror(result));
 		default:
-			return core_fail(error, "58P01", "Run pgstream's \"make install\" again, which installs the program beside the library.",
-							 "cannot run ODBC helper program \"%s\": %s", path, strerror(result));
+			return core_fail(
+				error, "58P01",
+				"Run pgstream's \"make install\" again, which installs the program beside the library.",
+				"cannot run ODBC helper program \"%s\": %s", path, strerror(result));
 	}
 }
 
 void
 odbc_process_end(OdbcProcess *process)
 {
-	pid_t		pid = process->pid;
+	pid_t pid = process->pid;
 
 	if (pid == 0)
 		return;

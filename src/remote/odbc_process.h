@@ -6,9 +6,9 @@
 
 typedef struct OdbcProcess
 {
-	pid_t		pid;			/* 0 if there is none, and then no socket either */
-	pgsocket	socket;			/* never blocks */
-	int			status;			/* from waitpid, once it has ended by itself; else 0 */
+	pid_t	 pid;	 /* 0 if there is none, and then no socket either */
+	pgsocket socket; /* never blocks */
+	int		 status; /* from waitpid, once it has ended by itself; else 0 */
 } OdbcProcess;
 
 extern bool odbc_process_start(OdbcProcess *process, CoreError *error);

@@ -10,8 +10,9 @@
 #include "pgstream/core/alloc.h"
 #include "pgstream/core/odbc_protocol.h"
 
-static Attribute attributes[] = {{"UID", "ann"}, {"PWD", "a;b}{= c"}, {"DATABASE", ""}};
-static const Endpoint endpoint = {.dialect = &dialect_mysql, .nattributes = CORE_LENGTH(attributes), .attributes = attributes};
+static Attribute	  attributes[] = {{"UID", "ann"}, {"PWD", "a;b}{= c"}, {"DATABASE", ""}};
+static const Endpoint endpoint = {
+	.dialect = &dialect_mysql, .nattributes = CORE_LENGTH(attributes), .attributes = attributes};
 static const WireField fields[] = {{WIRE_INT8, 0}, {WIRE_TEXT, 0}, {WIRE_TIMESTAMP, 0}};
 static const OdbcQuery query = {"SELECT 1, 'a', now()", fields, CORE_LENGTH(fields)};
 static const CoreError failure = {"42P01", "no such table", NULL, "Create it."};
@@ -21,23 +22,23 @@ static Text
 body_of(const Text *frame, OdbcFrameType expected)
 {
 	OdbcFrameType type;
-	size_t		length;
+	size_t		  length;
 
 	assert_true(odbc_get_header(frame->data, &type, &length));
 	assert_int_equal(type, expected);
 	assert_int_equal(length, frame->length - ODBC_HEADER_BYTES);
-	return (Text) {frame->data + ODBC_HEADER_BYTES, length, 0};
+	return (Text){frame->data + ODBC_HEADER_BYTES, length, 0};
 }
 
 /* Reads a copy of exactly "length" bytes, so that a sanitizer sees any overrun. */
 static bool
 is_readable(OdbcFrameType type, const char *bytes, size_t length)
 {
-	Text		body = {memcpy(core_alloc(length), bytes, length), length, 0};
-	Endpoint	read_endpoint = {0};
-	OdbcQuery	read_query = {0};
-	CoreError	read_error;
-	bool		ok;
+	Text	  body = {memcpy(core_alloc(length), bytes, length), length, 0};
+	Endpoint  read_endpoint = {0};
+	OdbcQuery read_query = {0};
+	CoreError read_error;
+	bool	  ok;
 
 	if (type == ODBC_CONNECT)
 		ok = odbc_get_connect(&body, &read_endpoint);
@@ -55,7 +56,7 @@ is_readable(OdbcFrameType type, const char *bytes, size_t length)
 static void
 check_damage(Text *frame, OdbcFrameType type)
 {
-	Text		body = body_of(frame, type);
+	Text body = body_of(frame, type);
 
 	for (size_t length = 0; length <= body.length + 1; length++)
 		assert_int_equal(is_readable(type, body.data, length), length == body.length);
@@ -71,9 +72,9 @@ check_damage(Text *frame, OdbcFrameType type)
 static void
 test_headers(void **state)
 {
-	Text		frame = {0};
+	Text		  frame = {0};
 	OdbcFrameType type;
-	size_t		length;
+	size_t		  length;
 
 	(void) state;
 	odbc_put_empty(&frame, ODBC_DONE);
@@ -90,9 +91,9 @@ test_headers(void **state)
 static void
 test_connect(void **state)
 {
-	Text		frame = {0};
-	Text		body;
-	Endpoint	read;
+	Text	 frame = {0};
+	Text	 body;
+	Endpoint read;
 
 	(void) state;
 	odbc_put_connect(&frame, &endpoint);
@@ -117,9 +118,9 @@ test_connect(void **state)
 static void
 test_query(void **state)
 {
-	Text		frame = {0};
-	Text		body;
-	OdbcQuery	read;
+	Text	  frame = {0};
+	Text	  body;
+	OdbcQuery read;
 
 	(void) state;
 	odbc_put_query(&frame, &query);
@@ -140,9 +141,9 @@ test_query(void **state)
 static void
 test_error(void **state)
 {
-	Text		frame = {0};
-	Text		body;
-	CoreError	read;
+	Text	  frame = {0};
+	Text	  body;
+	CoreError read;
 
 	(void) state;
 	odbc_put_error(&frame, &failure);
@@ -154,8 +155,8 @@ test_error(void **state)
 	assert_string_equal(read.hint, failure.hint);
 	check_damage(&frame, ODBC_ERROR);
 
-	frame = (Text) {0};
-	odbc_put_error(&frame, &(CoreError) {"42p01", "not a SQLSTATE", NULL, NULL});
+	frame = (Text){0};
+	odbc_put_error(&frame, &(CoreError){"42p01", "not a SQLSTATE", NULL, NULL});
 	body = body_of(&frame, ODBC_ERROR);
 	assert_false(odbc_get_error(&body, &read));
 	core_free(frame.data);
@@ -164,8 +165,8 @@ test_error(void **state)
 static void
 test_rows(void **state)
 {
-	Rows		rows = {0};
-	size_t		row_bytes;
+	Rows   rows = {0};
+	size_t row_bytes;
 
 	(void) state;
 	for (int i = 0; i < 2; i++)
@@ -181,9 +182,10 @@ test_rows(void **state)
 	row_bytes = rows.bytes.length / 2;
 	for (size_t length = 0; length <= rows.bytes.length; length++)
 	{
-		Text		part = {rows.bytes.data, length, 0};
+		Text part = {rows.bytes.data, length, 0};
 
-		assert_int_equal(odbc_count_rows(&part, 3), length % row_bytes == 0 ? (int64_t) (length / row_bytes) : -1);
+		assert_int_equal(odbc_count_rows(&part, 3),
+						 length % row_bytes == 0 ? (int64_t) (length / row_bytes) : -1);
 	}
 	core_free(rows.bytes.data);
 }
@@ -192,11 +194,8 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_headers),
-		cmocka_unit_test(test_connect),
-		cmocka_unit_test(test_query),
-		cmocka_unit_test(test_error),
-		cmocka_unit_test(test_rows),
+		cmocka_unit_test(test_headers), cmocka_unit_test(test_connect), cmocka_unit_test(test_query),
+		cmocka_unit_test(test_error),	cmocka_unit_test(test_rows),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

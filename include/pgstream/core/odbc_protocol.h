@@ -31,22 +31,22 @@ typedef enum OdbcFrameType
 {
 	ODBC_CONNECT = 'C',
 	ODBC_QUERY = 'Q',
-	ODBC_CANCEL = 'X',			/* empty; stop the statement and exit, without an answer */
-	ODBC_ROWS = 'R',			/* whole rows, laid out as rows.h says */
-	ODBC_DONE = 'D',			/* empty */
+	ODBC_CANCEL = 'X', /* empty; stop the statement and exit, without an answer */
+	ODBC_ROWS = 'R',   /* whole rows, laid out as rows.h says */
+	ODBC_DONE = 'D',   /* empty */
 	ODBC_ERROR = 'E'
 } OdbcFrameType;
 
 typedef struct OdbcQuery
 {
-	const char *sql;
+	const char		*sql;
 	const WireField *fields;
-	int			nfields;		/* 0 to have whatever columns there are as text */
+	int				 nfields; /* 0 to have whatever columns there are as text */
 } OdbcQuery;
 
 /* Append a header, and return where it is, for odbc_end_frame to fill in the length. */
 extern size_t odbc_begin_frame(Text *out, OdbcFrameType type);
-extern void odbc_end_frame(Text *out, size_t start);
+extern void	  odbc_end_frame(Text *out, size_t start);
 
 /* Each appends one whole frame. */
 extern void odbc_put_empty(Text *out, OdbcFrameType type);
