@@ -29,7 +29,7 @@ static void
 set_option(Options *options, OptionPlace place, const char *name, const char *value)
 {
 	ErrorContextCallback context = {.previous = error_context_stack, .callback = hide_statement};
-	CoreError	error;
+	CoreError			 error;
 
 	error_context_stack = &context;
 	if (!options_set(options, place, name, value, &error))
@@ -40,12 +40,12 @@ set_option(Options *options, OptionPlace place, const char *name, const char *va
 Options
 options_from_list(List *defs, OptionPlace place)
 {
-	Options		options = {0};
-	ListCell   *cell;
+	Options	  options = {0};
+	ListCell *cell;
 
 	foreach(cell, defs)
 	{
-		DefElem    *def = lfirst_node(DefElem, cell);
+		DefElem *def = lfirst_node(DefElem, cell);
 
 		set_option(&options, place, def->defname, defGetString(def));
 	}
@@ -56,7 +56,7 @@ options_from_list(List *defs, OptionPlace place)
 static const char *
 member_text(JsonbValue *value)
 {
-	Jsonb	   *json;
+	Jsonb *json;
 
 	if (value->type == jbvNull)
 		return NULL;
@@ -69,15 +69,14 @@ member_text(JsonbValue *value)
 Options
 options_from_jsonb(Jsonb *object, OptionPlace place)
 {
-	Options		options = {0};
-	JsonbIterator *iterator;
+	Options			   options = {0};
+	JsonbIterator	  *iterator;
 	JsonbIteratorToken token;
-	JsonbValue	value;
-	const char *name = NULL;
+	JsonbValue		   value;
+	const char		  *name = NULL;
 
 	if (!JB_ROOT_IS_OBJECT(object))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("options must be a JSON object"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("options must be a JSON object"),
 				errhint("Write them as '{\"name\": \"value\"}'."));
 
 	iterator = JsonbIteratorInit(&object->root);
@@ -96,10 +95,10 @@ bool
 is_pgstream_table(Oid relid)
 {
 	ForeignServer *server;
-	HeapTuple	tuple;
-	Datum		symbol;
-	bool		isnull;
-	bool		result;
+	HeapTuple	   tuple;
+	Datum		   symbol;
+	bool		   isnull;
+	bool		   result;
 
 	if (get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE)
 		return false;
@@ -116,14 +115,15 @@ is_pgstream_table(Oid relid)
 static bool
 has_mapping(Oid user, const ForeignServer *server)
 {
-	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(user), ObjectIdGetDatum(server->serverid));
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(user),
+								 ObjectIdGetDatum(server->serverid));
 }
 
 /* GetUserMapping, with a hint when there is none. */
 static UserMapping *
 current_mapping(const ForeignServer *server)
 {
-	Oid			user = GetUserId();
+	Oid user = GetUserId();
 
 	if (!has_mapping(user, server) && !has_mapping(InvalidOid, server))
 	{
@@ -140,7 +140,7 @@ current_mapping(const ForeignServer *server)
 static void
 override_from_list(Options *options, List *defs, OptionPlace place)
 {
-	Options		later = options_from_list(defs, place);
+	Options later = options_from_list(defs, place);
 
 	options_override(options, &later);
 }
@@ -148,9 +148,9 @@ override_from_list(Options *options, List *defs, OptionPlace place)
 Options
 options_of_table(Oid relid)
 {
-	ForeignTable *table = GetForeignTable(relid);
+	ForeignTable  *table = GetForeignTable(relid);
 	ForeignServer *server = GetForeignServer(table->serverid);
-	Options		options = options_from_list(GetForeignDataWrapper(server->fdwid)->options, PLACE_WRAPPER);
+	Options		   options = options_from_list(GetForeignDataWrapper(server->fdwid)->options, PLACE_WRAPPER);
 
 	override_from_list(&options, server->options, PLACE_SERVER);
 	override_from_list(&options, current_mapping(server)->options, PLACE_MAPPING);
@@ -171,9 +171,9 @@ options_column_name(Oid relid, AttrNumber attnum)
 static pg_tz *
 zone_from_offset(const char *offset)
 {
-	char	   *end;
-	long		hours;
-	long		minutes = 0;
+	char *end;
+	long  hours;
+	long  minutes = 0;
 
 	if (!isdigit((unsigned char) offset[1]))
 		return NULL;
@@ -208,9 +208,11 @@ options_time_zone(const Options *options)
 		zone = pg_tzset(name);
 
 	if (zone == NULL || !pg_tz_acceptable(zone))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid value for option \"%s\"", option_name(OPT_TIME_ZONE)),
-				errhint("Use a name from pg_timezone_names, such as \"Europe/Paris\", or an offset such as \"+02:00\"."),
-				errhidestmt(true));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for option \"%s\"", option_name(OPT_TIME_ZONE)),
+			errhint(
+				"Use a name from pg_timezone_names, such as \"Europe/Paris\", or an offset such as \"+02:00\"."),
+			errhidestmt(true));
 	return zone;
 }

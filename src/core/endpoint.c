@@ -9,7 +9,7 @@
 static bool
 not_supported(OptionId id, const char *what, CoreError *error)
 {
-	Text		hint = {0};
+	Text hint = {0};
 
 	text_addf(&hint, "Leave out the option \"%s\". Supported dialects are", option_name(id));
 	for (int i = 0; dialects[i] != NULL; i++)
@@ -24,7 +24,8 @@ choose_dialect(Endpoint *endpoint, const Dialect *dialect, OptionId id, CoreErro
 {
 	if (endpoint->dialect != NULL && endpoint->dialect != dialect)
 		return core_fail(error, "22023", "Leave it out: the scheme of the URI selects the dialect.",
-						 "option \"%s\" is for %s, but the server is %s", option_name(id), dialect->title, endpoint->dialect->title);
+						 "option \"%s\" is for %s, but the server is %s", option_name(id), dialect->title,
+						 endpoint->dialect->title);
 	endpoint->dialect = dialect;
 	return true;
 }
@@ -43,7 +44,8 @@ read_dialect(Endpoint *endpoint, const char *name, CoreError *error)
 static bool
 is_library(const char *driver)
 {
-	return strpbrk(driver, "/\\") != NULL || strstr(driver, ".so") != NULL || strstr(driver, ".dylib") != NULL;
+	return strpbrk(driver, "/\\") != NULL || strstr(driver, ".so") != NULL ||
+		   strstr(driver, ".dylib") != NULL;
 }
 
 static bool
@@ -68,8 +70,10 @@ read_driver(Endpoint *endpoint, const char *driver, CoreError *error)
 	if (is_class_name(driver))
 		return not_supported(OPT_DRIVER, "the JDBC class in option \"driver\"", error);
 	if (uri_has_delimiter(driver))
-		return core_fail(error, "22023", "Give the name of an ODBC driver as \"odbcinst -q -d\" lists it, without any of ; = { }.",
-						 "invalid value for option \"driver\"");
+		return core_fail(
+			error, "22023",
+			"Give the name of an ODBC driver as \"odbcinst -q -d\" lists it, without any of ; = { }.",
+			"invalid value for option \"driver\"");
 
 	endpoint->driver = driver;
 	if (is_library(driver))
@@ -81,35 +85,37 @@ read_driver(Endpoint *endpoint, const char *driver, CoreError *error)
 static void
 set_attribute(Endpoint *endpoint, const char *name, const char *value)
 {
-	int			i = 0;
+	int i = 0;
 
 	if (value == NULL)
 		return;
 	while (i < endpoint->nattributes && strcmp(endpoint->attributes[i].name, name) != 0)
 		i++;
 	if (i == endpoint->nattributes)
-		endpoint->attributes = core_realloc(endpoint->attributes, sizeof(Attribute) * (size_t) ++endpoint->nattributes);
-	endpoint->attributes[i] = (Attribute) {name, value};
+		endpoint->attributes =
+			core_realloc(endpoint->attributes, sizeof(Attribute) * (size_t) ++endpoint->nattributes);
+	endpoint->attributes[i] = (Attribute){name, value};
 }
 
 static void
 set_hosts(Endpoint *endpoint, const Uri *uri)
 {
-	Text		hosts = {0};
-	Text		ports = {0};
-	Text		address = {0};
+	Text hosts = {0};
+	Text ports = {0};
+	Text address = {0};
 
 	for (int i = 0; i < uri->nhosts; i++)
 	{
 		const UriHost *host = &uri->hosts[i];
-		const char *separator = i > 0 ? "," : "";
+		const char	  *separator = i > 0 ? "," : "";
 
 		text_addf(&hosts, "%s%s", separator, host->name);
 		text_addf(&ports, "%s%d", separator, host->port);
 		if (strchr(host->name, ':') != NULL)
 			text_addf(&address, "%s[%s]:%d", separator, host->name, host->port);
 		else
-			text_addf(&address, "%s%s:%d", separator, *host->name != '\0' ? host->name : "[local]", host->port);
+			text_addf(&address, "%s%s:%d", separator, *host->name != '\0' ? host->name : "[local]",
+					  host->port);
 		if (uri_host_is_socket(host->name))
 			endpoint->privileged = "a Unix-domain socket";
 	}
@@ -122,8 +128,8 @@ static bool
 read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
 {
 	const Dialect *dialect;
-	const char *user;
-	Uri			uri;
+	const char	  *user;
+	Uri			   uri;
 
 	if (!uri_parse(option_text(options, OPT_URI), &uri, error))
 		return false;
@@ -132,7 +138,8 @@ read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
 
 	user = option_is_set(options, OPT_USER_NAME) ? option_text(options, OPT_USER_NAME) : uri.user;
 	if (user != NULL && dialect->odbc_drivers != NULL && uri_has_delimiter(user))
-		return core_fail(error, "22023", "Connect as a user whose name has none of ; = { }.", "cannot pass this user name to an ODBC driver");
+		return core_fail(error, "22023", "Connect as a user whose name has none of ; = { }.",
+						 "cannot pass this user name to an ODBC driver");
 
 	set_hosts(endpoint, &uri);
 	set_attribute(endpoint, dialect->database_attribute, uri.database);
@@ -155,7 +162,7 @@ read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
 static bool
 read_options(const Options *options, Endpoint *endpoint, CoreError *error)
 {
-	*endpoint = (Endpoint) {
+	*endpoint = (Endpoint){
 		.password = option_text(options, OPT_PASSWORD),
 		.init_sql = option_text(options, OPT_INIT_SQL),
 		.connect_timeout_ms = option_number(options, OPT_CONNECT_TIMEOUT),
@@ -163,19 +170,21 @@ read_options(const Options *options, Endpoint *endpoint, CoreError *error)
 
 	if (option_is_set(options, OPT_URI) && !read_uri(endpoint, options, error))
 		return false;
-	if (option_is_set(options, OPT_DIALECT) && !read_dialect(endpoint, option_text(options, OPT_DIALECT), error))
+	if (option_is_set(options, OPT_DIALECT) &&
+		!read_dialect(endpoint, option_text(options, OPT_DIALECT), error))
 		return false;
 	if (option_is_set(options, OPT_DRIVER) && !read_driver(endpoint, option_text(options, OPT_DRIVER), error))
 		return false;
 	if (endpoint->driver != NULL && endpoint->dialect != NULL && endpoint->dialect->odbc_drivers == NULL)
-		return core_fail(error, "22023", "Leave out the option \"driver\".", "%s is not reached through an ODBC driver", endpoint->dialect->title);
+		return core_fail(error, "22023", "Leave out the option \"driver\".",
+						 "%s is not reached through an ODBC driver", endpoint->dialect->title);
 	return true;
 }
 
 bool
 endpoint_check(const Options *options, const char **privileged, CoreError *error)
 {
-	Endpoint	endpoint;
+	Endpoint endpoint;
 
 	if (!read_options(options, &endpoint, error))
 		return false;
@@ -187,7 +196,8 @@ bool
 endpoint_resolve(const Options *options, Endpoint *endpoint, CoreError *error)
 {
 	if (!option_is_set(options, OPT_URI))
-		return core_fail(error, "HV002", "Add it with ALTER SERVER ... OPTIONS (ADD uri 'postgresql://host:port/database').",
+		return core_fail(error, "HV002",
+						 "Add it with ALTER SERVER ... OPTIONS (ADD uri 'postgresql://host:port/database').",
 						 "the server has no option \"uri\"");
 	return read_options(options, endpoint, error);
 }

@@ -12,15 +12,21 @@
 /* Leaves room to turn milliseconds into microseconds, and add those to a time. */
 #define MAX_AMOUNT INT64_C(1000000000000)
 
-#define KEYWORDS(...) .keywords = (const char *const[]) {__VA_ARGS__, NULL}
+#define KEYWORDS(...) \
+	.keywords = (const char *const[]) \
+	{ \
+		__VA_ARGS__, NULL \
+	}
 
 const OptionSpec option_specs[OPT_COUNT] = {
 	[OPT_URI] = {"uri", TYPE_URI, WHERE_TO_CONNECT, .alias = "url"},
 	[OPT_DRIVER] = {"driver", TYPE_TEXT, WHERE_TO_CONNECT, .alias = "driver_class", .max = 255},
-	[OPT_DIALECT] = {"dialect", TYPE_KEYWORD, WHERE_TO_CONNECT, KEYWORDS("postgres", "mysql", "sqlserver", "oracle", "teradata", "sqlite", "generic")},
+	[OPT_DIALECT] = {"dialect", TYPE_KEYWORD, WHERE_TO_CONNECT,
+					 KEYWORDS("postgres", "mysql", "sqlserver", "oracle", "teradata", "sqlite", "generic")},
 	[OPT_USER_NAME] = {"user_name", TYPE_TEXT, PLACE_SERVER | PLACE_MAPPING, .alias = "user"},
 	[OPT_PASSWORD] = {"password", TYPE_SECRET, .places = PLACE_MAPPING},
-	[OPT_CONNECT_TIMEOUT] = {"connect_timeout", TYPE_DURATION, PER_CONNECTION, "10s", .min = 1, .max = MAX_WAIT, .none = OPTION_UNLIMITED},
+	[OPT_CONNECT_TIMEOUT] = {"connect_timeout", TYPE_DURATION, PER_CONNECTION, "10s", .min = 1,
+							 .max = MAX_WAIT, .none = OPTION_UNLIMITED},
 	[OPT_INIT_SQL] = {"init_sql", TYPE_TEXT, .places = PER_CONNECTION},
 
 	[OPT_SCHEMA_NAME] = {"schema_name", TYPE_TEXT, .places = PER_CONNECTION | PLACE_TABLE},
@@ -34,20 +40,28 @@ const OptionSpec option_specs[OPT_COUNT] = {
 
 	[OPT_QUERY_COL] = {"query_col", TYPE_LIST, .places = INHERITED},
 	[OPT_POSITION_KEY] = {"position_key", TYPE_TEXT, PER_SOURCE, .alias = "sqlstream_position_key"},
-	[OPT_POLLING_INTERVAL] = {"polling_interval", TYPE_MILLISECONDS, INHERITED, "1s", .min = 1, .max = MAX_WAIT},
+	[OPT_POLLING_INTERVAL] = {"polling_interval", TYPE_MILLISECONDS, INHERITED, "1s", .min = 1,
+							  .max = MAX_WAIT},
 	[OPT_NOTIFY_CHANNEL] = {"notify_channel", TYPE_TEXT, INHERITED, .max = 63},
 	[OPT_SETTLE_TIME] = {"settle_time", TYPE_DURATION, INHERITED, .max = MAX_WAIT},
 	[OPT_ORDERED] = {"ordered", TYPE_BOOLEAN, INHERITED, .fallback = "false"},
 	[OPT_TX_INTERVAL] = {"tx_interval", TYPE_DISTANCE, INHERITED, "0", .max = MAX_AMOUNT},
-	[OPT_SORT_WINDOW] = {"sort_window", TYPE_DISTANCE, INHERITED, "0", .alias = "querytsort", .max = MAX_AMOUNT},
+	[OPT_SORT_WINDOW] = {"sort_window", TYPE_DISTANCE, INHERITED, "0", .alias = "querytsort",
+						 .max = MAX_AMOUNT},
 	[OPT_REMEMBER_LIMIT] = {"remember_limit", TYPE_INTEGER, INHERITED, "2000", .min = 1, .max = 100000},
 
 	[OPT_START] = {"start", TYPE_TEXT, .places = PLACE_PUMP},
 	[OPT_MODE] = {"mode", TYPE_KEYWORD, PLACE_PUMP, "insert", KEYWORDS("insert", "merge")},
-	[OPT_TRANSACTION_ROW_LIMIT] = {"transaction_row_limit", TYPE_INTEGER, INHERITED, .max = MAX_AMOUNT, .none = OPTION_UNLIMITED},
-	[OPT_TRANSACTION_ROWTIME_LIMIT] = {"transaction_rowtime_limit", TYPE_MILLISECONDS, INHERITED, "1s", .max = MAX_WAIT, .none = OPTION_UNLIMITED},
-	[OPT_RETRY_COUNT] = {"retry_count", TYPE_INTEGER, INHERITED, "none", .max = INT32_MAX, .none = OPTION_UNLIMITED, .minus_one = true},
-	[OPT_RETRY_MAX_TIME] = {"retry_max_time", TYPE_MILLISECONDS, INHERITED, "none", .max = MAX_AMOUNT, .none = OPTION_UNLIMITED, .minus_one = true},
-	[OPT_RETRY_PAUSE_MIN] = {"retry_pause_min", TYPE_MILLISECONDS, INHERITED, "1s", .min = 1, .max = MAX_WAIT},
-	[OPT_RETRY_PAUSE_MAX] = {"retry_pause_max", TYPE_MILLISECONDS, INHERITED, "30s", .min = 1, .max = MAX_WAIT, .none = MAX_WAIT, .minus_one = true},
+	[OPT_TRANSACTION_ROW_LIMIT] = {"transaction_row_limit", TYPE_INTEGER, INHERITED, .max = MAX_AMOUNT,
+								   .none = OPTION_UNLIMITED},
+	[OPT_TRANSACTION_ROWTIME_LIMIT] = {"transaction_rowtime_limit", TYPE_MILLISECONDS, INHERITED, "1s",
+									   .max = MAX_WAIT, .none = OPTION_UNLIMITED},
+	[OPT_RETRY_COUNT] = {"retry_count", TYPE_INTEGER, INHERITED, "none", .max = INT32_MAX,
+						 .none = OPTION_UNLIMITED, .minus_one = true},
+	[OPT_RETRY_MAX_TIME] = {"retry_max_time", TYPE_MILLISECONDS, INHERITED, "none", .max = MAX_AMOUNT,
+							.none = OPTION_UNLIMITED, .minus_one = true},
+	[OPT_RETRY_PAUSE_MIN] = {"retry_pause_min", TYPE_MILLISECONDS, INHERITED, "1s", .min = 1,
+							 .max = MAX_WAIT},
+	[OPT_RETRY_PAUSE_MAX] = {"retry_pause_max", TYPE_MILLISECONDS, INHERITED, "30s", .min = 1,
+							 .max = MAX_WAIT, .none = MAX_WAIT, .minus_one = true},
 };

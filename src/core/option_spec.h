@@ -6,30 +6,30 @@
 
 typedef enum OptionType
 {
-	TYPE_TEXT,					/* not empty */
-	TYPE_SECRET,				/* any text */
+	TYPE_TEXT,	 /* not empty */
+	TYPE_SECRET, /* any text */
 	TYPE_URI,
 	TYPE_KEYWORD,
 	TYPE_BOOLEAN,
 	TYPE_LIST,
 	TYPE_INTEGER,
 	TYPE_DURATION,
-	TYPE_MILLISECONDS,			/* a duration whose unit may be left out */
-	TYPE_DISTANCE				/* a number of keys, or a duration */
+	TYPE_MILLISECONDS, /* a duration whose unit may be left out */
+	TYPE_DISTANCE	   /* a number of keys, or a duration */
 } OptionType;
 
 typedef struct OptionSpec
 {
-	const char *name;
-	OptionType	type;
-	int			places;			/* OptionPlace bits */
-	const char *fallback;		/* the default, as a user would write it; or NULL */
-	const char *alias;
-	const char *const *keywords;	/* ends with NULL */
-	int64_t		min;
-	int64_t		max;			/* for text, the most bytes; 0 if any */
-	int64_t		none;			/* what "none" reads as; 0 if it is refused */
-	bool		minus_one;		/* -1 is another way to write "none" */
+	const char		  *name;
+	OptionType		   type;
+	int				   places;	 /* OptionPlace bits */
+	const char		  *fallback; /* the default, as a user would write it; or NULL */
+	const char		  *alias;
+	const char *const *keywords; /* ends with NULL */
+	int64_t			   min;
+	int64_t			   max;		  /* for text, the most bytes; 0 if any */
+	int64_t			   none;	  /* what "none" reads as; 0 if it is refused */
+	bool			   minus_one; /* -1 is another way to write "none" */
 } OptionSpec;
 
 extern const OptionSpec option_specs[OPT_COUNT];

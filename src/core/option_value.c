@@ -23,7 +23,7 @@
 typedef struct Unit
 {
 	int64_t		ms;
-	const char *names[6];		/* ends with NULL */
+	const char *names[6]; /* ends with NULL */
 } Unit;
 
 static const Unit units[] = {
@@ -117,7 +117,7 @@ option_value_number(const OptionSpec *spec, const char *value, int64_t *result)
 	}
 	for (int i = 0; i < CORE_LENGTH(units); i++)
 	{
-		int64_t		ms = units[i].ms;
+		int64_t ms = units[i].ms;
 
 		if (find_keyword(units[i].names, skip_spaces(cursor)) == NULL)
 			continue;
@@ -133,17 +133,18 @@ scan_escape(const char **cursor)
 {
 	static const char written[] = "\"\\/bfnrt";
 	static const char meant[] = "\"\\/\b\f\n\r\t";
-	const char *c = *cursor + 1;
-	const char *found = *c != '\0' ? strchr(written, *c) : NULL;
+	const char		 *c = *cursor + 1;
+	const char		 *found = *c != '\0' ? strchr(written, *c) : NULL;
 
 	if (found != NULL)
 	{
 		*cursor = c + 1;
 		return meant[found - written];
 	}
-	if (strncmp(c, "u00", 3) == 0 && c[3] >= '0' && c[3] <= '7' && strspn(c + 4, "0123456789abcdefABCDEF") > 0)
+	if (strncmp(c, "u00", 3) == 0 && c[3] >= '0' && c[3] <= '7' &&
+		strspn(c + 4, "0123456789abcdefABCDEF") > 0)
 	{
-		char		digits[] = {c[3], c[4], '\0'};
+		char digits[] = {c[3], c[4], '\0'};
 
 		*cursor = c + 5;
 		return (char) strtol(digits, NULL, 16);
@@ -160,7 +161,7 @@ scan_quoted(const char **cursor, bool json)
 
 	while (*c != '"' || (!json && c[1] == '"'))
 	{
-		char		next = *c;
+		char next = *c;
 
 		if (json && next == '\\')
 			next = scan_escape(&c);
@@ -180,7 +181,7 @@ option_value_list(const char *value, NameList *result)
 	bool		json = *value == '[';
 	const char *cursor = json ? value + 1 : value;
 
-	*result = (NameList) {0};
+	*result = (NameList){0};
 	for (;;)
 	{
 		const char *name = NULL;
@@ -190,7 +191,7 @@ option_value_list(const char *value, NameList *result)
 			name = scan_quoted(&cursor, json);
 		else if (!json)
 		{
-			size_t		length = strcspn(cursor, ",\"");
+			size_t length = strcspn(cursor, ",\"");
 
 			name = copy_trimmed(cursor, length);
 			cursor += length;
@@ -226,11 +227,13 @@ check_text(const OptionSpec *spec, const char *value, CoreError *error)
 static bool
 check_list(const OptionSpec *spec, const char *value, CoreError *error)
 {
-	NameList	list;
+	NameList list;
 
 	if (!option_value_list(value, &list))
-		return bad_value(spec, "List one or more names with commas between them, or as a JSON array."
-						 " Put double quotes around a name that holds a comma or a quote.", error);
+		return bad_value(spec,
+						 "List one or more names with commas between them, or as a JSON array."
+						 " Put double quotes around a name that holds a comma or a quote.",
+						 error);
 	for (int i = 0; i < list.count; i++)
 	{
 		for (int j = 0; j < i; j++)
@@ -245,8 +248,8 @@ check_list(const OptionSpec *spec, const char *value, CoreError *error)
 static bool
 check_number(const OptionSpec *spec, const char *value, CoreError *error)
 {
-	int64_t		number;
-	Text		hint = {0};
+	int64_t number;
+	Text	hint = {0};
 
 	if (option_value_number(spec, value, &number) &&
 		(number == OPTION_UNLIMITED || (number >= spec->min && number <= spec->max)))
@@ -255,7 +258,8 @@ check_number(const OptionSpec *spec, const char *value, CoreError *error)
 	if (spec->type == TYPE_INTEGER || spec->type == TYPE_DISTANCE)
 		text_addf(&hint, "Use a whole number from %" PRId64 " to %" PRId64, spec->min, spec->max);
 	else
-		text_addf(&hint, "Use a duration from %" PRId64 "ms to %" PRId64 "d", spec->min, spec->max / MS_PER_DAY);
+		text_addf(&hint, "Use a duration from %" PRId64 "ms to %" PRId64 "d", spec->min,
+				  spec->max / MS_PER_DAY);
 	if (spec->type == TYPE_DISTANCE)
 		text_add(&hint, ", or a duration");
 	if (spec->type != TYPE_INTEGER)

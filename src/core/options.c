@@ -15,7 +15,7 @@
 static void
 fold_name(const char *name, char folded[MAX_NAME])
 {
-	int			length = 0;
+	int length = 0;
 
 	for (; *name != '\0' && length < MAX_NAME - 1; name++)
 	{
@@ -35,10 +35,10 @@ least(int a, int b)
 static int
 name_distance(const char *name, const char *other)
 {
-	char		a[MAX_NAME] = {0};
-	char		b[MAX_NAME] = {0};
-	int			costs[MAX_NAME];
-	int			length;
+	char a[MAX_NAME] = {0};
+	char b[MAX_NAME] = {0};
+	int	 costs[MAX_NAME];
+	int	 length;
 
 	fold_name(name, a);
 	fold_name(other, b);
@@ -47,11 +47,11 @@ name_distance(const char *name, const char *other)
 		costs[j] = j;
 	for (int i = 0; a[i] != '\0'; i++)
 	{
-		int			diagonal = costs[0]++;
+		int diagonal = costs[0]++;
 
 		for (int j = 1; j <= length; j++)
 		{
-			int			changed = diagonal + (a[i] != b[j - 1]);
+			int changed = diagonal + (a[i] != b[j - 1]);
 
 			diagonal = costs[j];
 			costs[j] = least(changed, least(costs[j], costs[j - 1]) + 1);
@@ -63,8 +63,8 @@ name_distance(const char *name, const char *other)
 static bool
 names_match(const char *name, const char *other)
 {
-	char		a[MAX_NAME];
-	char		b[MAX_NAME];
+	char a[MAX_NAME];
+	char b[MAX_NAME];
 
 	if (other == NULL)
 		return false;
@@ -89,12 +89,12 @@ static const OptionSpec *
 nearest_spec(const char *name, OptionPlace place)
 {
 	const OptionSpec *nearest = NULL;
-	int			best = least((int) strlen(name) / 2, 4);
+	int				  best = least((int) strlen(name) / 2, 4);
 
 	for (int id = 0; id < OPT_COUNT; id++)
 	{
 		const OptionSpec *spec = &option_specs[id];
-		int			distance = name_distance(name, spec->name);
+		int				  distance = name_distance(name, spec->name);
 
 		if (spec->alias != NULL)
 			distance = least(distance, name_distance(name, spec->alias));
@@ -111,8 +111,9 @@ nearest_spec(const char *name, OptionPlace place)
 static const char *
 describe_places(int places)
 {
-	static const char *const names[] = {"a foreign-data wrapper", "a server", "a user mapping", "a foreign table", "a column", "a pump"};
-	Text		text = {0};
+	static const char *const names[] = {"a foreign-data wrapper", "a server", "a user mapping",
+										"a foreign table",		  "a column", "a pump"};
+	Text					 text = {0};
 
 	for (int bit = 0; bit < CORE_LENGTH(names); bit++)
 	{
@@ -129,7 +130,7 @@ static bool
 unknown_option(const char *name, OptionPlace place, CoreError *error)
 {
 	const OptionSpec *nearest = nearest_spec(name, place);
-	Text		hint = {0};
+	Text			  hint = {0};
 
 	if (nearest != NULL)
 	{
@@ -171,8 +172,10 @@ misplaced_option(const OptionSpec *spec, OptionPlace place, CoreError *error)
 static bool
 duplicate_option(const OptionSpec *spec, const char *alias, CoreError *error)
 {
-	(void) core_fail(error, "42710", "Set it only once.", "option \"%s\" provided more than once", spec->name);
-	error->detail = alias ? str_format("\"%s\" is another name for it.", alias) : "Names match regardless of case and underscores.";
+	(void) core_fail(error, "42710", "Set it only once.", "option \"%s\" provided more than once",
+					 spec->name);
+	error->detail = alias ? str_format("\"%s\" is another name for it.", alias) :
+							"Names match regardless of case and underscores.";
 	return false;
 }
 
@@ -180,8 +183,8 @@ duplicate_option(const OptionSpec *spec, const char *alias, CoreError *error)
 static const char *
 monotonic_column(const char *name)
 {
-	char		prefix[sizeof(MONOTONIC_PREFIX)] = {0};
-	size_t		length = sizeof(prefix) - 1;
+	char   prefix[sizeof(MONOTONIC_PREFIX)] = {0};
+	size_t length = sizeof(prefix) - 1;
 
 	if (strlen(name) <= length)
 		return NULL;
@@ -194,11 +197,11 @@ static bool
 set_monotonic(Options *options, OptionPlace place, const char *name, const char *value, CoreError *error)
 {
 	const OptionSpec *query_col = &option_specs[OPT_QUERY_COL];
-	OptionSpec	spec = {.name = name, .type = TYPE_BOOLEAN, .places = query_col->places};
-	const char *column = monotonic_column(name);
-	NameList	columns = option_list(options, OPT_QUERY_COL);
-	Text		list = {0};
-	bool		wanted;
+	OptionSpec		  spec = {.name = name, .type = TYPE_BOOLEAN, .places = query_col->places};
+	const char		 *column = monotonic_column(name);
+	NameList		  columns = option_list(options, OPT_QUERY_COL);
+	Text			  list = {0};
+	bool			  wanted;
 
 	if (!(spec.places & (int) place))
 		return misplaced_option(&spec, place, error);
@@ -229,10 +232,11 @@ bool
 options_set(Options *options, OptionPlace place, const char *name, const char *value, CoreError *error)
 {
 	const OptionSpec *spec = find_spec(name);
-	const char **slot;
+	const char		**slot;
 
 	if (spec == NULL)
-		return monotonic_column(name) ? set_monotonic(options, place, name, value, error) : unknown_option(name, place, error);
+		return monotonic_column(name) ? set_monotonic(options, place, name, value, error) :
+										unknown_option(name, place, error);
 	if (!(spec->places & (int) place))
 		return misplaced_option(spec, place, error);
 	if (value == NULL)
@@ -241,7 +245,7 @@ options_set(Options *options, OptionPlace place, const char *name, const char *v
 	slot = &options->values[spec - option_specs];
 	if (*slot != NULL)
 	{
-		bool		monotonic = options->monotonic && spec == &option_specs[OPT_QUERY_COL];
+		bool monotonic = options->monotonic && spec == &option_specs[OPT_QUERY_COL];
 
 		return duplicate_option(spec, monotonic ? MONOTONIC_PREFIX "<column>" : spec->alias, error);
 	}
@@ -309,5 +313,5 @@ option_list(const Options *options, OptionId id)
 	const char *value = option_text(options, id);
 	NameList	result;
 
-	return value != NULL && option_value_list(value, &result) ? result : (NameList) {0};
+	return value != NULL && option_value_list(value, &result) ? result : (NameList){0};
 }

@@ -15,10 +15,12 @@
 #define HEX_DIGITS DIGITS "abcdefABCDEF"
 #define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ._-"
 
-#define FORM_HINT "Write it as scheme://host:port/database?name=value, with percent-escapes for special characters."
+#define FORM_HINT \
+	"Write it as scheme://host:port/database?name=value, with percent-escapes for special characters."
 
 /* Schemes that are recognized, but have no source in this version. */
-static const char *const unsupported_schemes[] = {"sqlserver", "oracle", "teradata", "sqlite", "odbc", "kafka", "amqp", "amqps", "s3", "file", NULL};
+static const char *const unsupported_schemes[] = {
+	"sqlserver", "oracle", "teradata", "sqlite", "odbc", "kafka", "amqp", "amqps", "s3", "file", NULL};
 
 static const char *const password_settings[] = {"password", "pwd", "sslpassword", NULL};
 
@@ -33,7 +35,8 @@ malformed(CoreError *error, const char *detail)
 static bool
 holds_password(CoreError *error)
 {
-	(void) core_fail(error, "22023", "Set the option \"password\" on a user mapping instead.", "option \"uri\" cannot hold a password");
+	(void) core_fail(error, "22023", "Set the option \"password\" on a user mapping instead.",
+					 "option \"uri\" cannot hold a password");
 	error->detail = "Other users could read it there.";
 	return false;
 }
@@ -65,7 +68,7 @@ is_control(char c)
 static char *
 cut(char *string, char separator)
 {
-	char	   *found = strchr(string, separator);
+	char *found = strchr(string, separator);
 
 	if (found == NULL)
 		return NULL;
@@ -77,15 +80,15 @@ cut(char *string, char separator)
 static bool
 decode(char *string, CoreError *error)
 {
-	char	   *out = string;
+	char *out = string;
 
 	for (const char *c = string; *c != '\0'; c++, out++)
 	{
-		char		next = *c;
+		char next = *c;
 
 		if (next == '%')
 		{
-			char		digits[3] = {0};
+			char digits[3] = {0};
 
 			if (strspn(c + 1, HEX_DIGITS) < 2)
 				return malformed(error, "A \"%\" is not followed by two hexadecimal digits.");
@@ -127,7 +130,7 @@ uses_libpq(const Uri *uri)
 static bool
 read_scheme(Uri *uri, const char *scheme, CoreError *error)
 {
-	Text		hint = {0};
+	Text hint = {0};
 
 	for (const Dialect *const *dialect = dialects; *dialect != NULL; dialect++)
 	{
@@ -152,7 +155,7 @@ read_scheme(Uri *uri, const char *scheme, CoreError *error)
 static bool
 read_port(const Uri *uri, const char *digits, int *port, CoreError *error)
 {
-	long		number = *digits == '\0' ? uri->dialect->default_port : strtol(digits, NULL, 10);
+	long number = *digits == '\0' ? uri->dialect->default_port : strtol(digits, NULL, 10);
 
 	if (!consists_of(digits, DIGITS) || number < 1 || number > 65535)
 		return malformed(error, "A port must be a number from 1 to 65535.");
@@ -167,7 +170,7 @@ is_ipv6_address(const char *name)
 	const char *colon = strchr(name, ':');
 
 	return colon != NULL && strchr(colon + 1, ':') != NULL &&
-		(*end == '\0' || (*end == '%' && consists_of(end + 1, NAME_CHARACTERS)));
+		   (*end == '\0' || (*end == '%' && consists_of(end + 1, NAME_CHARACTERS)));
 }
 
 static bool
@@ -184,11 +187,12 @@ add_host(Uri *uri, const char *name, int port, CoreError *error)
 			return malformed(error, "A host is neither a name nor an IP address.");
 	}
 	else if (!uses_libpq(uri))
-		return malformed(error, str_format("A URI for %s needs a host name or an IP address.", uri->dialect->title));
+		return malformed(error,
+						 str_format("A URI for %s needs a host name or an IP address.", uri->dialect->title));
 	else if (uri_has_delimiter(name) || strchr(name, ',') != NULL)
 		return malformed(error, "A socket's directory cannot hold any of , ; = { }.");
 
-	uri->hosts[uri->nhosts++] = (UriHost) {name, port};
+	uri->hosts[uri->nhosts++] = (UriHost){name, port};
 	return true;
 }
 
@@ -198,14 +202,14 @@ read_hosts(Uri *uri, char *list, CoreError *error)
 {
 	while (list != NULL)
 	{
-		char	   *name = list;
-		char	   *digits;
-		int			port = uri->dialect->default_port;
+		char *name = list;
+		char *digits;
+		int	  port = uri->dialect->default_port;
 
 		list = cut(name, ',');
 		if (*name == '[')
 		{
-			char	   *rest = cut(++name, ']');
+			char *rest = cut(++name, ']');
 
 			if (rest == NULL || (*rest != '\0' && *rest != ':') || !is_ipv6_address(name))
 				return malformed(error, "Brackets must enclose an IPv6 address.");
@@ -230,14 +234,14 @@ override_hosts(Uri *uri, char *names, char *ports, CoreError *error)
 {
 	if (names != NULL)
 	{
-		int			port = uri->hosts[0].port;
+		int port = uri->hosts[0].port;
 
 		if (uri->nhosts > 1 || *uri->hosts[0].name != '\0')
 			return malformed(error, "It names hosts both before and in its query string.");
 		uri->nhosts = 0;
 		while (names != NULL)
 		{
-			char	   *name = names;
+			char *name = names;
 
 			names = cut(name, ',');
 			if (!add_host(uri, name, port, error))
@@ -247,12 +251,12 @@ override_hosts(Uri *uri, char *names, char *ports, CoreError *error)
 
 	if (ports != NULL)
 	{
-		bool		shared = strchr(ports, ',') == NULL;
-		int			count = 0;
+		bool shared = strchr(ports, ',') == NULL;
+		int	 count = 0;
 
 		for (; count < uri->nhosts && ports != NULL; count++)
 		{
-			char	   *digits = ports;
+			char *digits = ports;
 
 			if (!shared)
 				ports = cut(digits, ',');
@@ -270,7 +274,7 @@ static bool
 add_setting(Uri *uri, int number, const char *name, const char *value, CoreError *error)
 {
 	const DialectSetting *setting;
-	Text		hint = {0};
+	Text				  hint = {0};
 
 	for (setting = uri->dialect->settings; setting->name != NULL; setting++)
 	{
@@ -282,9 +286,10 @@ add_setting(Uri *uri, int number, const char *name, const char *value, CoreError
 				return malformed(error, str_format("It has the setting \"%s\" twice.", setting->name));
 		}
 		if (!uses_libpq(uri) && uri_has_delimiter(value))
-			return malformed(error, str_format("The setting \"%s\" cannot hold any of ; = { }.", setting->name));
+			return malformed(error,
+							 str_format("The setting \"%s\" cannot hold any of ; = { }.", setting->name));
 		uri->settings = core_realloc(uri->settings, sizeof(UriSetting) * (size_t) (uri->nsettings + 1));
-		uri->settings[uri->nsettings++] = (UriSetting) {setting, value};
+		uri->settings[uri->nsettings++] = (UriSetting){setting, value};
 		return true;
 	}
 
@@ -292,19 +297,20 @@ add_setting(Uri *uri, int number, const char *name, const char *value, CoreError
 	for (setting = uri->dialect->settings; setting->name != NULL; setting++)
 		text_addf(&hint, ", %s", setting->name);
 	text_add_char(&hint, '.');
-	return core_fail(error, "22023", hint.data, "setting %d in the query string of option \"uri\" is not allowed", number);
+	return core_fail(error, "22023", hint.data,
+					 "setting %d in the query string of option \"uri\" is not allowed", number);
 }
 
 static bool
 read_query(Uri *uri, char *query, CoreError *error)
 {
-	char	   *hosts = NULL;
-	char	   *ports = NULL;
+	char *hosts = NULL;
+	char *ports = NULL;
 
 	for (int number = 1; query != NULL && *query != '\0'; number++)
 	{
-		char	   *name = query;
-		char	   *value;
+		char *name = query;
+		char *value;
 
 		query = cut(name, '&');
 		value = cut(name, '=');
@@ -349,7 +355,7 @@ read_database(Uri *uri, char *path, CoreError *error)
 static bool
 read_authority(Uri *uri, char *authority, CoreError *error)
 {
-	char	   *at = strrchr(authority, '@');
+	char *at = strrchr(authority, '@');
 
 	if (at == NULL)
 		return read_hosts(uri, authority, error);
@@ -365,14 +371,15 @@ read_authority(Uri *uri, char *authority, CoreError *error)
 bool
 uri_parse(const char *string, Uri *uri, CoreError *error)
 {
-	char	   *scheme;
-	char	   *rest;
-	char	   *query;
-	char	   *path;
+	char *scheme;
+	char *rest;
+	char *query;
+	char *path;
 
-	*uri = (Uri) {0};
+	*uri = (Uri){0};
 	if (strlen(string) > URI_MAX_LENGTH)
-		return core_fail(error, "54000", str_format("Use at most %d bytes.", URI_MAX_LENGTH), "option \"uri\" is too long");
+		return core_fail(error, "54000", str_format("Use at most %d bytes.", URI_MAX_LENGTH),
+						 "option \"uri\" is too long");
 
 	scheme = str_copy(string);
 	rest = cut(scheme, ':');
@@ -391,5 +398,6 @@ uri_parse(const char *string, Uri *uri, CoreError *error)
 	rest += 2;
 	query = cut(rest, '?');
 	path = cut(rest, '/');
-	return read_authority(uri, rest, error) && read_database(uri, path, error) && read_query(uri, query, error);
+	return read_authority(uri, rest, error) && read_database(uri, path, error) &&
+		   read_query(uri, query, error);
 }

@@ -10,26 +10,26 @@
 
 typedef struct UriHost
 {
-	const char *name;			/* without brackets; empty for libpq's default socket */
+	const char *name; /* without brackets; empty for libpq's default socket */
 	int			port;
 } UriHost;
 
 typedef struct UriSetting
 {
 	const DialectSetting *setting;
-	const char *value;
+	const char			 *value;
 } UriSetting;
 
 /* Percent-escapes have been decoded throughout. */
 typedef struct Uri
 {
 	const Dialect *dialect;
-	const char *user;			/* or NULL */
-	const char *database;		/* or NULL */
-	int			nhosts;			/* at least one */
-	UriHost		hosts[URI_MAX_HOSTS];
-	int			nsettings;
-	UriSetting *settings;		/* other than the user, hosts and ports */
+	const char	  *user;	 /* or NULL */
+	const char	  *database; /* or NULL */
+	int			   nhosts;	 /* at least one */
+	UriHost		   hosts[URI_MAX_HOSTS];
+	int			   nsettings;
+	UriSetting	  *settings; /* other than the user, hosts and ports */
 } Uri;
 
 /* No error repeats any part of "string": a password with a stray "/" or "?" could end up in any. */

@@ -48,7 +48,8 @@ place_of_catalog(Oid catalog)
 Datum
 pgstream_fdw_validator(PG_FUNCTION_ARGS)
 {
-	Options		options = options_from_list(untransformRelOptions(PG_GETARG_DATUM(0)), place_of_catalog(PG_GETARG_OID(1)));
+	Options options =
+		options_from_list(untransformRelOptions(PG_GETARG_DATUM(0)), place_of_catalog(PG_GETARG_OID(1)));
 	const char *privileged;
 	CoreError	error;
 

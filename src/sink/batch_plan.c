@@ -22,20 +22,20 @@
 
 struct BatchPlan
 {
-	MemoryContext context;		/* holds all of this */
+	MemoryContext		  context; /* holds all of this */
 	MemoryContextCallback cleanup;
-	const char *sql;
-	TupleDesc	desc;
-	int64		count;			/* the size of batch that it was planned for */
-	List	   *statements;
-	int			nplans;			/* one for each statement, once all are prepared */
-	SPIPlanPtr *plans;
+	const char			 *sql;
+	TupleDesc			  desc;
+	int64				  count; /* the size of batch that it was planned for */
+	List				 *statements;
+	int					  nplans; /* one for each statement, once all are prepared */
+	SPIPlanPtr			 *plans;
 };
 
 static void
 connect_with_batch(TupleDesc desc, int64 count, Tuplestorestate *rows)
 {
-	int			rc = SPI_connect();
+	int rc = SPI_connect();
 
 	if (rc == SPI_OK_CONNECT)
 		rc = SPI_register_relation(batch_relation(desc, count, rows));
@@ -46,7 +46,7 @@ connect_with_batch(TupleDesc desc, int64 count, Tuplestorestate *rows)
 static SPIPlanPtr
 prepare_statement(const BatchStatement *statement)
 {
-	SPIPlanPtr	plan = SPI_prepare(statement->text, 0, NULL);
+	SPIPlanPtr plan = SPI_prepare(statement->text, 0, NULL);
 
 	if (plan == NULL)
 		elog(ERROR, "could not prepare a statement: %s", SPI_result_code_string(SPI_result));
@@ -68,8 +68,8 @@ check_privileges(Node *node, void *context)
 void
 batch_plan_check(const char *sql, TupleDesc desc)
 {
-	List	   *statements = batch_sql_split(sql);
-	ListCell   *cell;
+	List	 *statements = batch_sql_split(sql);
+	ListCell *cell;
 
 	connect_with_batch(desc, 1, NULL);
 	foreach(cell, statements)
@@ -84,7 +84,7 @@ batch_plan_check(const char *sql, TupleDesc desc)
 static void
 free_plans(void *arg)
 {
-	BatchPlan  *plan = arg;
+	BatchPlan *plan = arg;
 
 	while (plan->nplans > 0)
 		(void) SPI_freeplan(plan->plans[--plan->nplans]);
@@ -94,10 +94,11 @@ free_plans(void *arg)
 static BatchPlan *
 prepare(MemoryContext owner, const char *sql, TupleDesc desc, int64 count)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pgstream batch plan", ALLOCSET_SMALL_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pgstream batch plan", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	BatchPlan  *plan = palloc0(sizeof(BatchPlan));
-	ListCell   *cell;
+	BatchPlan	 *plan = palloc0(sizeof(BatchPlan));
+	ListCell	 *cell;
 
 	plan->context = context;
 	plan->sql = pstrdup(sql);
@@ -105,13 +106,13 @@ prepare(MemoryContext owner, const char *sql, TupleDesc desc, int64 count)
 	plan->count = count;
 	plan->statements = batch_sql_split(plan->sql);
 	plan->plans = palloc(sizeof(SPIPlanPtr) * list_length(plan->statements));
-	plan->cleanup = (MemoryContextCallback) {.func = free_plans, .arg = plan};
+	plan->cleanup = (MemoryContextCallback){.func = free_plans, .arg = plan};
 	MemoryContextRegisterResetCallback(context, &plan->cleanup);
 	MemoryContextSwitchTo(caller);
 
 	foreach(cell, plan->statements)
 	{
-		SPIPlanPtr	prepared = prepare_statement(lfirst(cell));
+		SPIPlanPtr prepared = prepare_statement(lfirst(cell));
 
 		if (SPI_keepplan(prepared) != 0)
 			elog(ERROR, "could not keep a plan");
@@ -125,16 +126,17 @@ static bool
 suits(const BatchPlan *plan, const char *sql, TupleDesc desc, int64 count)
 {
 	return count < plan->count * REPLAN_FACTOR && plan->count < count * REPLAN_FACTOR &&
-		strcmp(plan->sql, sql) == 0 && equalTupleDescs(plan->desc, desc);
+		   strcmp(plan->sql, sql) == 0 && equalTupleDescs(plan->desc, desc);
 }
 
 static Tuplestorestate *
 store_rows(RowReader *rows, TupleDesc desc)
 {
 	Tuplestorestate *store = tuplestore_begin_heap(false, false, work_mem);
-	Datum	   *values = palloc(sizeof(Datum) * desc->natts);
-	bool	   *nulls = palloc(sizeof(bool) * desc->natts);
-	MemoryContext row_context = AllocSetContextCreate(CurrentMemoryContext, "pgstream batch row", ALLOCSET_DEFAULT_SIZES);
+	Datum			*values = palloc(sizeof(Datum) * desc->natts);
+	bool			*nulls = palloc(sizeof(bool) * desc->natts);
+	MemoryContext	 row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "pgstream batch row", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(row_context);
 
 	while (rows->next(rows, values, nulls))
@@ -152,12 +154,12 @@ static int64
 execute(const BatchPlan *plan)
 {
 	SPIExecuteOptions options = {.dest = None_Receiver};
-	int64		written = 0;
+	int64			  written = 0;
 
 	for (int i = 0; i < plan->nplans; i++)
 	{
 		const BatchStatement *statement = list_nth(plan->statements, i);
-		int			rc = SPI_execute_plan_extended(plan->plans[i], &options);
+		int					  rc = SPI_execute_plan_extended(plan->plans[i], &options);
 
 		if (rc < 0)
 			elog(ERROR, "could not run a statement: %s", SPI_result_code_string(rc));
@@ -171,10 +173,10 @@ int64
 batch_plan_run(BatchPlan **kept, MemoryContext owner, const char *sql, RowReader *rows)
 {
 	/* The copy has none of the source's constraints, defaults or reference count. */
-	TupleDesc	desc = CreateTupleDescCopy(rows->desc);
+	TupleDesc		 desc = CreateTupleDescCopy(rows->desc);
 	Tuplestorestate *store = store_rows(rows, desc);
-	int64		count = Max(tuplestore_tuple_count(store), 1);
-	int64		written;
+	int64			 count = Max(tuplestore_tuple_count(store), 1);
+	int64			 written;
 
 	if (*kept != NULL && !suits(*kept, sql, desc, count))
 	{

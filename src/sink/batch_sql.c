@@ -24,7 +24,7 @@ batch_relation(TupleDesc desc, int64 count, Tuplestorestate *rows)
 static void
 point_into_sql(void *sql)
 {
-	int			position = geterrposition();
+	int position = geterrposition();
 
 	if (position > 0)
 	{
@@ -37,8 +37,9 @@ point_into_sql(void *sql)
 static List *
 parse(const char *sql)
 {
-	ErrorContextCallback context = {.previous = error_context_stack, .callback = point_into_sql, .arg = unconstify(char *, sql)};
-	List	   *parsed;
+	ErrorContextCallback context = {
+		.previous = error_context_stack, .callback = point_into_sql, .arg = unconstify(char *, sql)};
+	List *parsed;
 
 	error_context_stack = &context;
 	parsed = raw_parser(sql, RAW_PARSE_DEFAULT);
@@ -52,7 +53,8 @@ is_allowed(const Node *statement)
 	const SelectStmt *select;
 
 	if (!IsA(statement, SelectStmt))
-		return IsA(statement, InsertStmt) || IsA(statement, UpdateStmt) || IsA(statement, DeleteStmt) || IsA(statement, MergeStmt);
+		return IsA(statement, InsertStmt) || IsA(statement, UpdateStmt) || IsA(statement, DeleteStmt) ||
+			   IsA(statement, MergeStmt);
 
 	/* INTO belongs to the first branch of a set operation. */
 	select = (const SelectStmt *) statement;
@@ -64,20 +66,19 @@ is_allowed(const Node *statement)
 List *
 batch_sql_split(const char *sql)
 {
-	List	   *parsed = parse(sql);
-	List	   *statements = NIL;
-	ListCell   *cell;
+	List	 *parsed = parse(sql);
+	List	 *statements = NIL;
+	ListCell *cell;
 
 	if (parsed == NIL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the pump's SQL holds no statement"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the pump's SQL holds no statement"),
 				errhint("Give a statement over the relation batch, or only a target."));
 
 	foreach(cell, parsed)
 	{
-		RawStmt    *raw = lfirst_node(RawStmt, cell);
+		RawStmt		   *raw = lfirst_node(RawStmt, cell);
 		BatchStatement *statement = palloc(sizeof(BatchStatement));
-		const char *start = sql + raw->stmt_location;
+		const char	   *start = sql + raw->stmt_location;
 
 		if (!is_allowed(raw->stmt))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -103,7 +104,7 @@ report_not_a_query(void)
 const char *
 batch_sql_query(const char *sql)
 {
-	List	   *statements = batch_sql_split(sql);
+	List				 *statements = batch_sql_split(sql);
 	const BatchStatement *first = linitial(statements);
 
 	if (list_length(statements) > 1 || !first->is_select)
@@ -114,8 +115,9 @@ batch_sql_query(const char *sql)
 TupleDesc
 batch_sql_describe(const char *query, TupleDesc batch)
 {
-	ErrorContextCallback context = {.previous = error_context_stack, .callback = point_into_sql, .arg = unconstify(char *, query)};
-	RawStmt    *raw = linitial_node(RawStmt, parse(query));
+	ErrorContextCallback context = {
+		.previous = error_context_stack, .callback = point_into_sql, .arg = unconstify(char *, query)};
+	RawStmt	   *raw = linitial_node(RawStmt, parse(query));
 	ParseState *state = make_parsestate(NULL);
 	Query	   *analyzed;
 

@@ -10,7 +10,7 @@
 
 typedef struct BatchStatement
 {
-	const char *text;			/* without its semicolon */
+	const char *text; /* without its semicolon */
 	bool		is_select;
 } BatchStatement;
 

@@ -34,21 +34,21 @@
 /* How a column gets its value.  With neither an input nor a state, it is NULL. */
 typedef struct BulkColumn
 {
-	Expr	   *expression;		/* over the input row, as parsed; or NULL */
-	int			input;			/* the input that it takes unchanged, or -1 */
-	ExprState  *state;
+	Expr	  *expression; /* over the input row, as parsed; or NULL */
+	int		   input;	   /* the input that it takes unchanged, or -1 */
+	ExprState *state;
 } BulkColumn;
 
 struct Bulk
 {
-	const Target *target;
-	BulkColumn *columns;
-	EState	   *estate;
-	ResultRelInfo *result;
+	const Target   *target;
+	BulkColumn	   *columns;
+	EState		   *estate;
+	ResultRelInfo  *result;
 	BulkInsertState insert_state;
-	int			nheld;
-	Size		held_bytes;
-	TupleTableSlot *held[MAX_HELD_ROWS];	/* made as they are needed */
+	int				nheld;
+	Size			held_bytes;
+	TupleTableSlot *held[MAX_HELD_ROWS]; /* made as they are needed */
 };
 
 /* Of triggers, only AFTER ROW ones cannot tell that rows went in together. */
@@ -57,11 +57,11 @@ is_plain_table(Relation relation)
 {
 	const TriggerDesc *triggers = relation->trigdesc;
 
-	if (relation->rd_rel->relkind != RELKIND_RELATION || relation->rd_rules != NULL || IsSystemRelation(relation))
+	if (relation->rd_rel->relkind != RELKIND_RELATION || relation->rd_rules != NULL ||
+		IsSystemRelation(relation))
 		return false;
-	if (triggers != NULL &&
-		(triggers->trig_insert_before_row || triggers->trig_insert_before_statement ||
-		 triggers->trig_insert_after_statement || triggers->trig_insert_new_table))
+	if (triggers != NULL && (triggers->trig_insert_before_row || triggers->trig_insert_before_statement ||
+							 triggers->trig_insert_after_statement || triggers->trig_insert_new_table))
 		return false;
 	return check_enable_rls(RelationGetRelid(relation), InvalidOid, false) != RLS_ENABLED;
 }
@@ -71,8 +71,8 @@ static Node *
 column_expression(const Target *target, int index)
 {
 	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target->relation), index);
-	Node	   *value;
-	Oid			type;
+	Node			 *value;
+	Oid				  type;
 
 	if (column->attisdropped || column->attgenerated)
 		return NULL;
@@ -82,7 +82,8 @@ column_expression(const Target *target, int index)
 		Form_pg_attribute input = TupleDescAttr(target->input, target->from[index]);
 
 		type = input->atttypid;
-		value = (Node *) makeVar(1, (AttrNumber) (target->from[index] + 1), type, input->atttypmod, input->attcollation, 0);
+		value = (Node *) makeVar(1, (AttrNumber) (target->from[index] + 1), type, input->atttypmod,
+								 input->attcollation, 0);
 	}
 	else
 	{
@@ -97,7 +98,8 @@ column_expression(const Target *target, int index)
 		value = (Node *) makeNullConst(type, -1, get_typcollation(type));
 	}
 
-	value = coerce_to_target_type(NULL, value, type, column->atttypid, column->atttypmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	value = coerce_to_target_type(NULL, value, type, column->atttypid, column->atttypmod, COERCION_ASSIGNMENT,
+								  COERCE_IMPLICIT_CAST, -1);
 	if (value == NULL)
 		elog(ERROR, "could not cast the value of column \"%s\"", NameStr(column->attname));
 	assign_expr_collations(NULL, value);
@@ -107,8 +109,8 @@ column_expression(const Target *target, int index)
 Bulk *
 bulk_prepare(const Target *target)
 {
-	int			ncolumns = RelationGetNumberOfAttributes(target->relation);
-	Bulk	   *bulk;
+	int	  ncolumns = RelationGetNumberOfAttributes(target->relation);
+	Bulk *bulk;
 
 	if (!is_plain_table(target->relation))
 		return NULL;
@@ -118,7 +120,7 @@ bulk_prepare(const Target *target)
 	bulk->columns = palloc0(sizeof(BulkColumn) * ncolumns);
 	for (int i = 0; i < ncolumns; i++)
 	{
-		Node	   *expression = column_expression(target, i);
+		Node *expression = column_expression(target, i);
 
 		/* A volatile function might read the table, and miss the rows being held. */
 		if (contain_volatile_functions_not_nextval(expression))
@@ -133,7 +135,7 @@ static List *
 checked_range_table(const Target *target)
 {
 	RangeTblEntry *entry = makeNode(RangeTblEntry);
-	List	   *range_table = list_make1(entry);
+	List		  *range_table = list_make1(entry);
 
 	entry->rtekind = RTE_RELATION;
 	entry->relid = RelationGetRelid(target->relation);
@@ -143,7 +145,8 @@ checked_range_table(const Target *target)
 	for (int i = 0; i < RelationGetNumberOfAttributes(target->relation); i++)
 	{
 		if (target->from[i] >= 0)
-			entry->insertedCols = bms_add_member(entry->insertedCols, i + 1 - FirstLowInvalidHeapAttributeNumber);
+			entry->insertedCols =
+				bms_add_member(entry->insertedCols, i + 1 - FirstLowInvalidHeapAttributeNumber);
 	}
 
 	PreventCommandIfReadOnly("INSERT");
@@ -156,7 +159,7 @@ checked_range_table(const Target *target)
 static void
 start_column(BulkColumn *column)
 {
-	Expr	   *planned;
+	Expr *planned;
 
 	column->input = -1;
 	if (column->expression == NULL)
@@ -173,7 +176,7 @@ start_column(BulkColumn *column)
 static void
 start(Bulk *bulk)
 {
-	List	   *range_table = checked_range_table(bulk->target);
+	List *range_table = checked_range_table(bulk->target);
 
 	bulk->estate = CreateExecutorState();
 	bulk->estate->es_snapshot = GetActiveSnapshot();
@@ -195,7 +198,7 @@ static void
 fill_slot(const Bulk *bulk, TupleTableSlot *input, TupleTableSlot *slot)
 {
 	ExprContext *context = GetPerTupleExprContext(bulk->estate);
-	int			ncolumns = slot->tts_tupleDescriptor->natts;
+	int			 ncolumns = slot->tts_tupleDescriptor->natts;
 
 	context->ecxt_scantuple = input;
 	for (int i = 0; i < ncolumns; i++)
@@ -219,9 +222,9 @@ fill_slot(const Bulk *bulk, TupleTableSlot *input, TupleTableSlot *slot)
 static void
 hold_row(Bulk *bulk, TupleTableSlot *input)
 {
-	Relation	relation = bulk->target->relation;
+	Relation		   relation = bulk->target->relation;
 	const TupleConstr *constraints = RelationGetDescr(relation)->constr;
-	TupleTableSlot *slot = bulk->held[bulk->nheld];
+	TupleTableSlot	  *slot = bulk->held[bulk->nheld];
 
 	if (slot == NULL)
 	{
@@ -247,12 +250,13 @@ hold_row(Bulk *bulk, TupleTableSlot *input)
 static void
 insert_held_rows(Bulk *bulk)
 {
-	table_multi_insert(bulk->target->relation, bulk->held, bulk->nheld, bulk->estate->es_output_cid, 0, bulk->insert_state);
+	table_multi_insert(bulk->target->relation, bulk->held, bulk->nheld, bulk->estate->es_output_cid, 0,
+					   bulk->insert_state);
 
 	for (int i = 0; i < bulk->nheld; i++)
 	{
 		TupleTableSlot *slot = bulk->held[i];
-		List	   *recheck = NIL;
+		List		   *recheck = NIL;
 
 		/* Foreign keys and deferrable constraints are checked by AFTER ROW triggers. */
 		if (bulk->result->ri_NumIndices > 0)
@@ -284,8 +288,8 @@ int64
 bulk_insert(Bulk *bulk, RowReader *rows)
 {
 	TupleTableSlot *input;
-	MemoryContext caller;
-	int64		count = 0;
+	MemoryContext	caller;
+	int64			count = 0;
 
 	start(bulk);
 	input = ExecInitExtraTupleSlot(bulk->estate, rows->desc, &TTSOpsVirtual);

@@ -33,19 +33,23 @@ column_name(const Target *target, int column)
 static void
 add_cast(StringInfo sql, Oid type, int32 typmod)
 {
-	appendStringInfo(sql, "::%s", format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+	appendStringInfo(
+		sql, "::%s",
+		format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
 }
 
 static void
 add_collation(StringInfo sql, Oid collation)
 {
-	HeapTuple	tuple = SearchSysCache1(COLLOID, ObjectIdGetDatum(collation));
+	HeapTuple		  tuple = SearchSysCache1(COLLOID, ObjectIdGetDatum(collation));
 	Form_pg_collation form;
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for collation %u", collation);
 	form = (Form_pg_collation) GETSTRUCT(tuple);
-	appendStringInfo(sql, " COLLATE %s", quote_qualified_identifier(get_namespace_name(form->collnamespace), NameStr(form->collname)));
+	appendStringInfo(
+		sql, " COLLATE %s",
+		quote_qualified_identifier(get_namespace_name(form->collnamespace), NameStr(form->collname)));
 	ReleaseSysCache(tuple);
 }
 
@@ -53,12 +57,13 @@ add_collation(StringInfo sql, Oid collation)
 static void
 add_insert(StringInfo sql, const Target *target)
 {
-	Relation	relation = target->relation;
+	Relation	   relation = target->relation;
 	StringInfoData values;
 
 	initStringInfo(&values);
 	appendStringInfo(sql, "INSERT INTO %s AS target (",
-					 quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)), RelationGetRelationName(relation)));
+					 quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)),
+												RelationGetRelationName(relation)));
 	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
 	{
 		const char *separator = values.len > 0 ? ", " : "";
@@ -109,8 +114,8 @@ add_last_rows(StringInfo sql, const Target *target, const char *query, const Tar
 	for (int i = 0; i < key->count; i++)
 	{
 		Form_pg_attribute column = column_at(target, key->columns[i]);
-		int32		typmod = column->atttypmod;
-		Oid			type = getBaseTypeAndTypmod(column->atttypid, &typmod);
+		int32			  typmod = column->atttypmod;
+		Oid				  type = getBaseTypeAndTypmod(column->atttypid, &typmod);
 
 		appendStringInfo(&keys, "%sc%d", i > 0 ? ", " : "", target->from[key->columns[i]]);
 		add_cast(&keys, type, typmod);
@@ -118,8 +123,10 @@ add_last_rows(StringInfo sql, const Target *target, const char *query, const Tar
 			add_collation(&keys, key->collations[i]);
 	}
 
-	appendStringInfo(sql, "(SELECT *, pg_catalog.lead(place) OVER (PARTITION BY %s ORDER BY place) AS successor"
-					 " FROM (SELECT *, pg_catalog.row_number() OVER () AS place FROM ", keys.data);
+	appendStringInfo(sql,
+					 "(SELECT *, pg_catalog.lead(place) OVER (PARTITION BY %s ORDER BY place) AS successor"
+					 " FROM (SELECT *, pg_catalog.row_number() OVER () AS place FROM ",
+					 keys.data);
 	add_input(sql, target, query);
 	appendStringInfoString(sql, ") AS numbered) AS linked WHERE successor IS NULL");
 	if (key->nulls_distinct)
@@ -130,8 +137,8 @@ add_last_rows(StringInfo sql, const Target *target, const char *query, const Tar
 static void
 add_on_conflict(StringInfo sql, const Target *target, const TargetKey *key)
 {
-	Bitmapset  *in_key = NULL;
-	bool		updates = false;
+	Bitmapset *in_key = NULL;
+	bool	   updates = false;
 
 	for (int i = 0; i < key->count; i++)
 	{
@@ -143,9 +150,11 @@ add_on_conflict(StringInfo sql, const Target *target, const TargetKey *key)
 	for (int i = 0; i < RelationGetNumberOfAttributes(target->relation); i++)
 	{
 		/* UPDATE has no OVERRIDING clause, so an identity keeps the value that it was inserted with. */
-		if (target->from[i] < 0 || bms_is_member(i, in_key) || column_at(target, i)->attidentity == ATTRIBUTE_IDENTITY_ALWAYS)
+		if (target->from[i] < 0 || bms_is_member(i, in_key) ||
+			column_at(target, i)->attidentity == ATTRIBUTE_IDENTITY_ALWAYS)
 			continue;
-		appendStringInfo(sql, "%s%s = excluded.%s", updates ? ", " : "UPDATE SET ", column_name(target, i), column_name(target, i));
+		appendStringInfo(sql, "%s%s = excluded.%s", updates ? ", " : "UPDATE SET ", column_name(target, i),
+						 column_name(target, i));
 		updates = true;
 	}
 	if (!updates)
@@ -162,7 +171,7 @@ insert_sql(const Target *target, const char *query, bool merge)
 	appendStringInfoString(&sql, " FROM ");
 	if (merge)
 	{
-		TargetKey	key = target_key(target);
+		TargetKey key = target_key(target);
 
 		add_last_rows(&sql, target, query, &key);
 		add_on_conflict(&sql, target, &key);

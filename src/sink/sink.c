@@ -19,24 +19,23 @@
 struct Sink
 {
 	MemoryContext context;
-	Oid			target;
-	const char *sql;			/* with a target, the text of one SELECT */
-	bool		merge;
-	BatchPlan  *plan;
+	Oid			  target;
+	const char	 *sql; /* with a target, the text of one SELECT */
+	bool		  merge;
+	BatchPlan	 *plan;
 };
 
 Sink *
 sink_open(const SinkSpec *spec)
 {
-	Sink	   *sink = palloc0(sizeof(Sink));
+	Sink *sink = palloc0(sizeof(Sink));
 
 	if (!OidIsValid(spec->target) && spec->sql == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a pump needs a target, SQL, or both"),
 				errhint("Pass the argument \"target\" to copy rows into a table."));
 	if (!OidIsValid(spec->target) && spec->merge)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("mode \"merge\" needs a target"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("mode \"merge\" needs a target"),
 				errhint("Give the pump a target, or leave out the mode and use MERGE in its SQL."));
 
 	sink->context = CurrentMemoryContext;
@@ -59,7 +58,7 @@ static void
 notice_unmatched(const Target *target)
 {
 	StringInfoData names;
-	ListCell   *cell;
+	ListCell	  *cell;
 
 	if (target->unmatched == NIL)
 		return;
@@ -68,12 +67,13 @@ notice_unmatched(const Target *target)
 	{
 		Form_pg_attribute input = TupleDescAttr(target->input, lfirst_int(cell));
 
-		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", quote_identifier(NameStr(input->attname)));
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+						 quote_identifier(NameStr(input->attname)));
 	}
-	ereport(NOTICE,
-			errmsg_plural("target \"%s\" lacks a column of the source, which will not be copied: %s",
-						  "target \"%s\" lacks columns of the source, which will not be copied: %s",
-						  list_length(target->unmatched), RelationGetRelationName(target->relation), names.data));
+	ereport(NOTICE, errmsg_plural("target \"%s\" lacks a column of the source, which will not be copied: %s",
+								  "target \"%s\" lacks columns of the source, which will not be copied: %s",
+								  list_length(target->unmatched), RelationGetRelationName(target->relation),
+								  names.data));
 }
 
 void
@@ -96,14 +96,15 @@ sink_check(const SinkSpec *spec, TupleDesc source)
 static int64
 write_to_target(Sink *sink, RowReader *rows)
 {
-	Target	   *target = open_target(sink, RowExclusiveLock, rows->desc);
-	Bulk	   *bulk = sink->sql == NULL && !sink->merge ? bulk_prepare(target) : NULL;
-	int64		written;
+	Target *target = open_target(sink, RowExclusiveLock, rows->desc);
+	Bulk   *bulk = sink->sql == NULL && !sink->merge ? bulk_prepare(target) : NULL;
+	int64	written;
 
 	if (bulk != NULL)
 		written = bulk_insert(bulk, rows);
 	else
-		written = batch_plan_run(&sink->plan, sink->context, insert_sql(target, sink->sql, sink->merge), rows);
+		written =
+			batch_plan_run(&sink->plan, sink->context, insert_sql(target, sink->sql, sink->merge), rows);
 	target_close(target);
 	return written;
 }
@@ -112,9 +113,10 @@ int64
 sink_write(Sink *sink, RowReader *rows)
 {
 	/* It belongs to the transaction, so that an error frees it too. */
-	MemoryContext scratch = AllocSetContextCreate(CurTransactionContext, "pgstream sink batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurTransactionContext, "pgstream sink batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	int64		written;
+	int64		  written;
 
 	if (OidIsValid(sink->target))
 		written = write_to_target(sink, rows);

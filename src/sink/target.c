@@ -17,19 +17,21 @@
 static void
 refuse_foreign(Relation relation)
 {
-	List	   *members = list_make1_oid(RelationGetRelid(relation));
-	ListCell   *cell;
+	List	 *members = list_make1_oid(RelationGetRelid(relation));
+	ListCell *cell;
 
 	if (relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
 		members = find_all_inheritors(RelationGetRelid(relation), NoLock, NULL);
 	foreach(cell, members)
 	{
-		Oid			member = lfirst_oid(cell);
+		Oid member = lfirst_oid(cell);
 
 		if (get_rel_relkind(member) == RELKIND_FOREIGN_TABLE)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot pump into foreign table \"%s\"", get_rel_name(member)),
-					member != RelationGetRelid(relation) ? errdetail("It is a partition of \"%s\".", RelationGetRelationName(relation)) : 0,
+					member != RelationGetRelid(relation) ?
+						errdetail("It is a partition of \"%s\".", RelationGetRelationName(relation)) :
+						0,
 					errhint("Use a local table as the target."));
 	}
 }
@@ -37,14 +39,13 @@ refuse_foreign(Relation relation)
 static void
 check_relation(Relation relation)
 {
-	char		kind = relation->rd_rel->relkind;
+	char kind = relation->rd_rel->relkind;
 
 	refuse_foreign(relation);
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot pump into relation \"%s\"", RelationGetRelationName(relation)),
-				errdetail_relkind_not_supported(kind),
-				errhint("Use a table or a view as the target."));
+				errdetail_relkind_not_supported(kind), errhint("Use a table or a view as the target."));
 	if (relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot pump into temporary relation \"%s\"", RelationGetRelationName(relation)),
@@ -72,11 +73,12 @@ static void
 check_assignable(Relation relation, Form_pg_attribute column, Form_pg_attribute input)
 {
 	if (!can_coerce_type(1, &input->atttypid, &column->atttypid, COERCION_ASSIGNMENT))
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("column \"%s\" of target \"%s\" is of type %s but its input is of type %s",
-					   NameStr(column->attname), RelationGetRelationName(relation),
-					   format_type_be(column->atttypid), format_type_be(input->atttypid)),
-				errhint("Change the column's type, or give the pump a SELECT over batch that casts the value."));
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" of target \"%s\" is of type %s but its input is of type %s",
+				   NameStr(column->attname), RelationGetRelationName(relation),
+				   format_type_be(column->atttypid), format_type_be(input->atttypid)),
+			errhint("Change the column's type, or give the pump a SELECT over batch that casts the value."));
 }
 
 static void
@@ -87,7 +89,8 @@ report_unmatched(Relation relation, const char *name, bool repeated)
 				errmsg("the pump's query has more than one column for \"%s\"", name),
 				errhint("Use AS to name each of its columns after a different column of the target."));
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("column \"%s\" of the pump's query does not exist in target \"%s\"", name, RelationGetRelationName(relation)),
+			errmsg("column \"%s\" of the pump's query does not exist in target \"%s\"", name,
+				   RelationGetRelationName(relation)),
 			errhint("Use AS to name each of its columns after a column of the target."));
 }
 
@@ -95,10 +98,10 @@ report_unmatched(Relation relation, const char *name, bool repeated)
 static void
 match_columns(Target *target, bool use_all)
 {
-	TupleDesc	desc = RelationGetDescr(target->relation);
+	TupleDesc	 desc = RelationGetDescr(target->relation);
 	const char **columns = column_names(desc);
 	const char **inputs = column_names(target->input);
-	bool		any = false;
+	bool		 any = false;
 
 	target->from = palloc(sizeof(int) * desc->natts);
 	for (int i = 0; i < desc->natts; i++)
@@ -106,7 +109,7 @@ match_columns(Target *target, bool use_all)
 
 	for (int i = 0; i < target->input->natts; i++)
 	{
-		int			column;
+		int column;
 
 		if (inputs[i] == NULL)
 			continue;
@@ -126,22 +129,26 @@ match_columns(Target *target, bool use_all)
 	}
 
 	if (!any)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("target \"%s\" has no column in common with its input", RelationGetRelationName(target->relation)),
-				errdetail("Columns are matched by name, and generated ones do not count."),
-				errhint("Give the pump a SELECT over batch that uses AS to name its columns after the target's."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("target \"%s\" has no column in common with its input",
+				   RelationGetRelationName(target->relation)),
+			errdetail("Columns are matched by name, and generated ones do not count."),
+			errhint(
+				"Give the pump a SELECT over batch that uses AS to name its columns after the target's."));
 }
 
 Target *
 target_open(Oid relid, LOCKMODE lock, TupleDesc input, bool use_all)
 {
-	Target	   *target = palloc0(sizeof(Target));
+	Target *target = palloc0(sizeof(Target));
 
 	target->relation = try_relation_open(relid, lock);
 	if (target->relation == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("the pump's target no longer exists"),
-				errhint("Give it another with pgstream.create_pump(..., replace => true), which keeps its position."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("the pump's target no longer exists"),
+			errhint(
+				"Give it another with pgstream.create_pump(..., replace => true), which keeps its position."));
 	target->input = input;
 	check_relation(target->relation);
 	match_columns(target, use_all);
@@ -178,34 +185,39 @@ read_key(Relation index, TargetKey *key)
 TargetKey
 target_key(const Target *target)
 {
-	Relation	relation = target->relation;
-	Oid			primary = RelationGetPrimaryKeyIndex(relation);
-	List	   *indexes = OidIsValid(primary) ? list_make1_oid(primary) : RelationGetIndexList(relation);
-	TargetKey	key = {0};
-	int			usable = 0;
-	ListCell   *cell;
+	Relation  relation = target->relation;
+	Oid		  primary = RelationGetPrimaryKeyIndex(relation);
+	List	 *indexes = OidIsValid(primary) ? list_make1_oid(primary) : RelationGetIndexList(relation);
+	TargetKey key = {0};
+	int		  usable = 0;
+	ListCell *cell;
 
 	foreach(cell, indexes)
 	{
-		Relation	index = index_open(lfirst_oid(cell), AccessShareLock);
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
 		usable += read_key(index, &key);
 		index_close(index, AccessShareLock);
 	}
 	if (usable != 1)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("target \"%s\" has no key to merge on", RelationGetRelationName(relation)),
-				usable > 1 ? errdetail("It has several unique indexes, and no primary key to decide among them.") :
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("target \"%s\" has no key to merge on", RelationGetRelationName(relation)),
+			usable > 1 ?
+				errdetail("It has several unique indexes, and no primary key to decide among them.") :
 				errdetail("Deferrable constraints, partial indexes and indexes on expressions do not count."),
-				errhint("Use a table with a primary key, or write the upsert as the pump's SQL."));
+			errhint("Use a table with a primary key, or write the upsert as the pump's SQL."));
 
 	for (int i = 0; i < key.count; i++)
 	{
 		if (target->from[key.columns[i]] < 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
-					errmsg("cannot merge into \"%s\" without a value for its key column \"%s\"", RelationGetRelationName(relation),
-						   NameStr(TupleDescAttr(RelationGetDescr(relation), key.columns[i])->attname)),
-					errhint("Supply the column with a SELECT over batch, or key the target by columns that the source has."));
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+				errmsg("cannot merge into \"%s\" without a value for its key column \"%s\"",
+					   RelationGetRelationName(relation),
+					   NameStr(TupleDescAttr(RelationGetDescr(relation), key.columns[i])->attname)),
+				errhint(
+					"Supply the column with a SELECT over batch, or key the target by columns that the source has."));
 	}
 	return key;
 }

@@ -7,19 +7,19 @@
 /* Good for one batch only, since the relation may be altered between them. */
 typedef struct Target
 {
-	Relation	relation;
-	TupleDesc	input;
-	int		   *from;			/* for each column, the index of the input that fills it; or -1 */
-	List	   *unmatched;		/* indexes of the inputs for which it has no column */
+	Relation  relation;
+	TupleDesc input;
+	int		 *from;		 /* for each column, the index of the input that fills it; or -1 */
+	List	 *unmatched; /* indexes of the inputs for which it has no column */
 } Target;
 
 /* What "merge" matches rows by. */
 typedef struct TargetKey
 {
-	int			count;
-	int			columns[INDEX_MAX_KEYS];	/* from 0 */
-	Oid			collations[INDEX_MAX_KEYS];
-	bool		nulls_distinct;
+	int	 count;
+	int	 columns[INDEX_MAX_KEYS]; /* from 0 */
+	Oid	 collations[INDEX_MAX_KEYS];
+	bool nulls_distinct;
 } TargetKey;
 
 /*
@@ -28,7 +28,7 @@ typedef struct TargetKey
  * column matches its input, but is not filled from it.
  */
 extern Target *target_open(Oid relid, LOCKMODE lock, TupleDesc input, bool use_all);
-extern void target_close(Target *target);
+extern void	   target_close(Target *target);
 
 /* The primary key, or else the only unique index that ON CONFLICT can use.  An error if neither. */
 extern TargetKey target_key(const Target *target);

@@ -13,18 +13,18 @@
 static bool
 resolve(const char *uri, const char *driver, Endpoint *endpoint, CoreError *error)
 {
-	Options		options = {0};
+	Options options = {0};
 
 	return options_set(&options, PLACE_SERVER, "uri", uri, error) &&
-		options_set(&options, PLACE_SERVER, "driver", driver, error) &&
-		endpoint_resolve(&options, endpoint, error);
+		   options_set(&options, PLACE_SERVER, "driver", driver, error) &&
+		   endpoint_resolve(&options, endpoint, error);
 }
 
 static Endpoint
 accepted(const char *uri, const char *driver)
 {
-	Endpoint	endpoint = {0};
-	CoreError	error;
+	Endpoint  endpoint = {0};
+	CoreError error;
 
 	if (!resolve(uri, driver, &endpoint, &error))
 		fail_msg("%s: %s", uri, error.message);
@@ -35,14 +35,15 @@ accepted(const char *uri, const char *driver)
 static CoreError
 refused(const char *uri, const char *driver, const char *sqlstate)
 {
-	Endpoint	endpoint;
-	CoreError	error = {0};
+	Endpoint  endpoint;
+	CoreError error = {0};
 
 	if (resolve(uri, driver, &endpoint, &error))
 		fail_msg("%s was accepted", uri);
 	assert_string_equal(error.sqlstate, sqlstate);
 	assert_non_null(error.hint);
-	assert_null(strstr(str_format("%s %s %s", error.message, error.detail ? error.detail : "", error.hint), "secret"));
+	assert_null(strstr(str_format("%s %s %s", error.message, error.detail ? error.detail : "", error.hint),
+					   "secret"));
 	return error;
 }
 
@@ -60,7 +61,8 @@ attribute(Endpoint endpoint, const char *name)
 static void
 test_postgres(void **state)
 {
-	Endpoint	endpoint = accepted("JDBC:PostgreSQL://me%40x@a:1,[::1],b/my%20db?sslMode=require&application_name=x", NULL);
+	Endpoint endpoint =
+		accepted("JDBC:PostgreSQL://me%40x@a:1,[::1],b/my%20db?sslMode=require&application_name=x", NULL);
 
 	(void) state;
 	assert_ptr_equal(endpoint.dialect, &dialect_postgres);
@@ -80,12 +82,13 @@ test_postgres(void **state)
 static void
 test_mysql(void **state)
 {
-	Options		options = {0};
-	Endpoint	endpoint;
-	CoreError	error;
+	Options	  options = {0};
+	Endpoint  endpoint;
+	CoreError error;
 
 	(void) state;
-	assert_true(options_set(&options, PLACE_SERVER, "url", "jdbc:mariadb://h/erp?user=other&forcetls=1", &error));
+	assert_true(
+		options_set(&options, PLACE_SERVER, "url", "jdbc:mariadb://h/erp?user=other&forcetls=1", &error));
 	assert_true(options_set(&options, PLACE_SERVER, "driver", "com.mysql.jdbc.Driver", &error));
 	assert_true(options_set(&options, PLACE_MAPPING, "user", "app", &error));
 	assert_true(options_set(&options, PLACE_MAPPING, "password", " a;b ", &error));
@@ -106,18 +109,48 @@ static void
 test_bad_uris(void **state)
 {
 	static const char *const uris[] = {
-		"", "secret", "secret://h", "jdbc:", "mysql:h", "mysql:///db", "mysql://a,b/db", "mysql://h:0", "mysql://h:65536",
-		"postgres://[::1", "postgres://[h]", "postgres://::1/db", "postgres://h/%", "postgres://h/%0", "postgres://h/a%00b",
-		"postgres://h?sslmode", "postgres://h?sslmode=a&sslmode=b", "postgres://h?host=b", "postgres://a,b?port=1,2,3",
-		"postgres://a,b,c?port=1,2", "postgres://,,,,,,,,,,,,,,,,",
+		"",
+		"secret",
+		"secret://h",
+		"jdbc:",
+		"mysql:h",
+		"mysql:///db",
+		"mysql://a,b/db",
+		"mysql://h:0",
+		"mysql://h:65536",
+		"postgres://[::1",
+		"postgres://[h]",
+		"postgres://::1/db",
+		"postgres://h/%",
+		"postgres://h/%0",
+		"postgres://h/a%00b",
+		"postgres://h?sslmode",
+		"postgres://h?sslmode=a&sslmode=b",
+		"postgres://h?host=b",
+		"postgres://a,b?port=1,2,3",
+		"postgres://a,b,c?port=1,2",
+		"postgres://,,,,,,,,,,,,,,,,",
 
 		/* passwords */
-		"postgres://u:secret@h", "mysql://h?PassWord=secret", "mysql://h?p%77d=secret", "postgres://u:secret/x@h/db",
-		"postgres://u:1/secret@h", "postgres://u:1?secret=x@h", "postgres://u:1#secret@h", "mysql://h;password=secret",
+		"postgres://u:secret@h",
+		"mysql://h?PassWord=secret",
+		"mysql://h?p%77d=secret",
+		"postgres://u:secret/x@h/db",
+		"postgres://u:1/secret@h",
+		"postgres://u:1?secret=x@h",
+		"postgres://u:1#secret@h",
+		"mysql://h;password=secret",
 
 		/* attributes in disguise */
-		"postgres://h/host%3Dother", "postgres://h/postgres%3A%2F%2Fother", "postgres://h%2C%2Ftmp", "postgres://h?passfile=x",
-		"mysql://h/db%3BSOCKET%3Dx", "mysql://h%3BSOCKET%3Dx", "mysql://h/db%7D", "mysql://h?sslcipher=a%3Bb", "mysql://u%3Bx@h",
+		"postgres://h/host%3Dother",
+		"postgres://h/postgres%3A%2F%2Fother",
+		"postgres://h%2C%2Ftmp",
+		"postgres://h?passfile=x",
+		"mysql://h/db%3BSOCKET%3Dx",
+		"mysql://h%3BSOCKET%3Dx",
+		"mysql://h/db%7D",
+		"mysql://h?sslcipher=a%3Bb",
+		"mysql://u%3Bx@h",
 	};
 
 	(void) state;
@@ -133,7 +166,7 @@ test_bad_uris(void **state)
 static void
 test_drivers(void **state)
 {
-	Endpoint	endpoint = accepted("mysql://h", "MySQL ODBC 8.0 Unicode Driver");
+	Endpoint endpoint = accepted("mysql://h", "MySQL ODBC 8.0 Unicode Driver");
 
 	(void) state;
 	assert_string_equal(endpoint.driver, "MySQL ODBC 8.0 Unicode Driver");
@@ -148,8 +181,8 @@ static void
 test_privileged(void **state)
 {
 	static const char *const uris[] = {
-		"postgres:///db", "postgres://%2Ftmp/db", "postgres://a,/db", "postgres://%40abstract", "postgres://?host=a,/tmp",
-		"postgres://h?sslkey=k", "mysql://h?sslca=c",
+		"postgres:///db",		   "postgres://%2Ftmp/db",	"postgres://a,/db",	 "postgres://%40abstract",
+		"postgres://?host=a,/tmp", "postgres://h?sslkey=k", "mysql://h?sslca=c",
 	};
 	Options		options = {0};
 	const char *privileged;
@@ -169,11 +202,8 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_postgres),
-		cmocka_unit_test(test_mysql),
-		cmocka_unit_test(test_bad_uris),
-		cmocka_unit_test(test_drivers),
-		cmocka_unit_test(test_privileged),
+		cmocka_unit_test(test_postgres), cmocka_unit_test(test_mysql),		cmocka_unit_test(test_bad_uris),
+		cmocka_unit_test(test_drivers),	 cmocka_unit_test(test_privileged),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

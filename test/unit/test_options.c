@@ -13,8 +13,8 @@
 static Options
 accepted(OptionPlace place, const char *name, const char *value)
 {
-	Options		options = {0};
-	CoreError	error;
+	Options	  options = {0};
+	CoreError error;
 
 	if (!options_set(&options, place, name, value, &error))
 		fail_msg("%s '%s': %s", name, value, error.message);
@@ -24,8 +24,8 @@ accepted(OptionPlace place, const char *name, const char *value)
 static CoreError
 refused(OptionPlace place, const char *name, const char *value, const char *sqlstate)
 {
-	Options		options = {0};
-	CoreError	error = {0};
+	Options	  options = {0};
+	CoreError error = {0};
 
 	if (options_set(&options, place, name, value, &error))
 		fail_msg("%s '%s' was accepted", name, value);
@@ -37,7 +37,7 @@ refused(OptionPlace place, const char *name, const char *value, const char *sqls
 static int64_t
 number(OptionId id, const char *value)
 {
-	Options		options = accepted(PLACE_SERVER, option_name(id), value);
+	Options options = accepted(PLACE_SERVER, option_name(id), value);
 
 	return option_number(&options, id);
 }
@@ -45,8 +45,8 @@ number(OptionId id, const char *value)
 static const char *
 joined(const Options *options)
 {
-	NameList	list = option_list(options, OPT_QUERY_COL);
-	Text		text = {0};
+	NameList list = option_list(options, OPT_QUERY_COL);
+	Text	 text = {0};
 
 	for (int i = 0; i < list.count; i++)
 		text_addf(&text, "<%s>", list.names[i]);
@@ -56,7 +56,7 @@ joined(const Options *options)
 static void
 test_defaults(void **state)
 {
-	Options		options = {0};
+	Options options = {0};
 
 	(void) state;
 	for (int id = 0; id < OPT_COUNT; id++)
@@ -74,8 +74,8 @@ test_defaults(void **state)
 static void
 test_names(void **state)
 {
-	Options		options = accepted(PLACE_TABLE, "queryCol", "id");
-	CoreError	error;
+	Options	  options = accepted(PLACE_TABLE, "queryCol", "id");
+	CoreError error;
 
 	(void) state;
 	assert_false(options_set(&options, PLACE_TABLE, "QUERY_COL", "id", &error));
@@ -94,17 +94,23 @@ static void
 test_hints(void **state)
 {
 	(void) state;
-	assert_string_equal(refused(PLACE_TABLE, "query_column", "id", "HV00D").hint, "Perhaps you meant the option \"query_col\".");
-	assert_string_equal(refused(PLACE_SERVER, "pasword", "x", "HV00D").hint, "Perhaps you meant the option \"password\", which belongs on a user mapping.");
-	assert_string_equal(refused(PLACE_COLUMN, "zzzzzz", "x", "HV00D").hint, "Valid options on a column are: column_name.");
-	assert_string_equal(refused(PLACE_TABLE, "url", "mysql://h", "HV00D").hint, "Set it on a foreign-data wrapper or a server.");
-	assert_string_equal(refused(PLACE_PUMP, "mode", "upsert", "22023").hint, "Valid values are: insert, merge.");
+	assert_string_equal(refused(PLACE_TABLE, "query_column", "id", "HV00D").hint,
+						"Perhaps you meant the option \"query_col\".");
+	assert_string_equal(refused(PLACE_SERVER, "pasword", "x", "HV00D").hint,
+						"Perhaps you meant the option \"password\", which belongs on a user mapping.");
+	assert_string_equal(refused(PLACE_COLUMN, "zzzzzz", "x", "HV00D").hint,
+						"Valid options on a column are: column_name.");
+	assert_string_equal(refused(PLACE_TABLE, "url", "mysql://h", "HV00D").hint,
+						"Set it on a foreign-data wrapper or a server.");
+	assert_string_equal(refused(PLACE_PUMP, "mode", "upsert", "22023").hint,
+						"Valid values are: insert, merge.");
 }
 
 static void
 test_places(void **state)
 {
-	static const char *const not_on_pumps[] = {"uri", "driver", "dialect", "user", "password", "init_sql", "schema_name", "table_name"};
+	static const char *const not_on_pumps[] = {"uri",	   "driver",   "dialect",	  "user",
+											   "password", "init_sql", "schema_name", "table_name"};
 
 	(void) state;
 	for (int i = 0; i < CORE_LENGTH(not_on_pumps); i++)
@@ -119,10 +125,23 @@ static void
 test_numbers(void **state)
 {
 	static const char *const bad[][2] = {
-		{"settle_time", "5"}, {"settle_time", "none"}, {"settle_time", "-1s"}, {"settle_time", "25d"}, {"settle_time", "5 parsecs"},
-		{"settle_time", "99999999999999999999999d"}, {"polling_interval", "0"}, {"polling_interval", "1.5"}, {"fetch_size", "5s"},
-		{"fetch_size", ""}, {"remember_limit", "100001"}, {"remember_limit", "none"}, {"transaction_row_limit", "-1"},
-		{"retry_count", "9223372036854775807"}, {"tx_interval", "1000000000001"}, {"ordered", "maybe"}, {"start", ""},
+		{"settle_time", "5"},
+		{"settle_time", "none"},
+		{"settle_time", "-1s"},
+		{"settle_time", "25d"},
+		{"settle_time", "5 parsecs"},
+		{"settle_time", "99999999999999999999999d"},
+		{"polling_interval", "0"},
+		{"polling_interval", "1.5"},
+		{"fetch_size", "5s"},
+		{"fetch_size", ""},
+		{"remember_limit", "100001"},
+		{"remember_limit", "none"},
+		{"transaction_row_limit", "-1"},
+		{"retry_count", "9223372036854775807"},
+		{"tx_interval", "1000000000001"},
+		{"ordered", "maybe"},
+		{"start", ""},
 	};
 
 	(void) state;
@@ -145,12 +164,14 @@ test_lists(void **state)
 		{"\"a,b\", \"c\"\"d\"", "<a,b><c\"d>"},
 		{"[ \"a\" , \"b\\\"\\u0041\" ]", "<a><b\"A>"},
 	};
-	static const char *const bad[] = {"", "a,", "a,,b", "a,a", "\"a", "\"a\"b", "a\"b", "[]", "[a]", "[\"a\"", "[\"a\"]x", "[\"\\", "[\"\\u0000\"]", "[\"\\u00"};
+	static const char *const bad[] = {
+		"",	  "a,",	 "a,,b",   "a,a",	   "\"a",	"\"a\"b",		 "a\"b",
+		"[]", "[a]", "[\"a\"", "[\"a\"]x", "[\"\\", "[\"\\u0000\"]", "[\"\\u00"};
 
 	(void) state;
 	for (int i = 0; i < CORE_LENGTH(good); i++)
 	{
-		Options		options = accepted(PLACE_TABLE, "query_col", good[i][0]);
+		Options options = accepted(PLACE_TABLE, "query_col", good[i][0]);
 
 		assert_string_equal(joined(&options), good[i][1]);
 	}
@@ -161,8 +182,8 @@ test_lists(void **state)
 static void
 test_monotonic(void **state)
 {
-	Options		options = accepted(PLACE_TABLE, "MONOTONIC_Row_Id", "true");
-	CoreError	error;
+	Options	  options = accepted(PLACE_TABLE, "MONOTONIC_Row_Id", "true");
+	CoreError error;
 
 	(void) state;
 	assert_true(options_set(&options, PLACE_TABLE, "monotonic_no", "false", &error));
@@ -180,9 +201,9 @@ test_monotonic(void **state)
 static void
 test_later_wins(void **state)
 {
-	Options		options = accepted(PLACE_SERVER, "monotonic_id", "true");
-	Options		table = accepted(PLACE_TABLE, "nul_bytes", "STRIP");
-	Options		pump = accepted(PLACE_PUMP, "query_col", "at");
+	Options options = accepted(PLACE_SERVER, "monotonic_id", "true");
+	Options table = accepted(PLACE_TABLE, "nul_bytes", "STRIP");
+	Options pump = accepted(PLACE_PUMP, "query_col", "at");
 
 	(void) state;
 	options_override(&options, &table);
@@ -197,14 +218,9 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_defaults),
-		cmocka_unit_test(test_names),
-		cmocka_unit_test(test_hints),
-		cmocka_unit_test(test_places),
-		cmocka_unit_test(test_numbers),
-		cmocka_unit_test(test_lists),
-		cmocka_unit_test(test_monotonic),
-		cmocka_unit_test(test_later_wins),
+		cmocka_unit_test(test_defaults),  cmocka_unit_test(test_names),		 cmocka_unit_test(test_hints),
+		cmocka_unit_test(test_places),	  cmocka_unit_test(test_numbers),	 cmocka_unit_test(test_lists),
+		cmocka_unit_test(test_monotonic), cmocka_unit_test(test_later_wins),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

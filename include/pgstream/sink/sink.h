@@ -13,9 +13,9 @@
 typedef struct RowReader RowReader;
 struct RowReader
 {
-	TupleDesc	desc;
-	int64		count;
-	bool		(*next) (RowReader *reader, Datum *values, bool *nulls);
+	TupleDesc desc;
+	int64	  count;
+	bool (*next)(RowReader *reader, Datum *values, bool *nulls);
 };
 
 /* "target" may be InvalidOid, or "sql" NULL, but not both. */
