@@ -7,10 +7,11 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
-#define pgstream_server_aclcheck(server, role, mode) pg_foreign_server_aclcheck(server, role, mode)
+#define pgstream_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #else
 #include "varatt.h"
-#define pgstream_server_aclcheck(server, role, mode) object_aclcheck(ForeignServerRelationId, server, role, mode)
+#define pgstream_database_aclcheck(database, role, mode) \
+	object_aclcheck(DatabaseRelationId, database, role, mode)
 #endif
 
 #if PG_VERSION_NUM < 170000

@@ -14,8 +14,7 @@ sqlstate_code(const char *sqlstate)
 void
 report_error(const CoreError *error)
 {
-	ereport(ERROR, errcode(sqlstate_code(error->sqlstate)),
-			errmsg_internal("%s", error->message),
+	ereport(ERROR, errcode(sqlstate_code(error->sqlstate)), errmsg_internal("%s", error->message),
 			error->detail ? errdetail_internal("%s", error->detail) : 0,
 			error->hint ? errhint("%s", error->hint) : 0);
 	pg_unreachable();

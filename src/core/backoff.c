@@ -4,7 +4,7 @@
 int64_t
 backoff_pause(int64_t least, int64_t most, int64_t earlier_failures, double jitter)
 {
-	int64_t		pause = least > 0 ? least : 1;
+	int64_t pause = least > 0 ? least : 1;
 
 	for (; earlier_failures > 0 && pause < most && pause < INT32_MAX; earlier_failures--)
 		pause *= 2;

@@ -14,7 +14,7 @@ static int
 month_length(int64_t year, int month)
 {
 	static const int lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-	bool		leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+	bool			 leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
 
 	return lengths[month - 1] + (month == 2 && leap);
 }
@@ -23,9 +23,10 @@ month_length(int64_t year, int month)
 static int64_t
 year_start(int64_t year)
 {
-	int64_t		years = year - 2000;
+	int64_t years = year - 2000;
 
-	return years * 365 + floor_divide(years + 3, 4) - floor_divide(years + 99, 100) + floor_divide(years + 399, 400);
+	return years * 365 + floor_divide(years + 3, 4) - floor_divide(years + 99, 100) +
+		   floor_divide(years + 399, 400);
 }
 
 static bool
@@ -37,7 +38,7 @@ between(int value, int low, int high)
 bool
 calendar_to_micros(const CalendarTime *time, int64_t *micros)
 {
-	int64_t		days;
+	int64_t days;
 
 	if (!between(time->year, FIRST_YEAR, LAST_YEAR) || !between(time->month, 1, 12) ||
 		!between(time->day, 1, month_length(time->year, time->month)) || !between(time->hour, 0, 23) ||
@@ -47,20 +48,21 @@ calendar_to_micros(const CalendarTime *time, int64_t *micros)
 	days = year_start(time->year) + time->day - 1;
 	for (int month = 1; month < time->month; month++)
 		days += month_length(time->year, month);
-	*micros = days * MICROS_PER_DAY + ((time->hour * 60 + time->minute) * 60 + time->second) * MICROS_PER_SECOND + time->micro;
+	*micros = days * MICROS_PER_DAY +
+			  ((time->hour * 60 + time->minute) * 60 + time->second) * MICROS_PER_SECOND + time->micro;
 	return true;
 }
 
 CalendarTime
 calendar_from_micros(int64_t micros)
 {
-	int64_t		days = floor_divide(micros, MICROS_PER_DAY);
-	int64_t		rest = (micros % MICROS_PER_DAY + MICROS_PER_DAY) % MICROS_PER_DAY;
-	int			seconds = (int) (rest / MICROS_PER_SECOND);
+	int64_t days = floor_divide(micros, MICROS_PER_DAY);
+	int64_t rest = (micros % MICROS_PER_DAY + MICROS_PER_DAY) % MICROS_PER_DAY;
+	int		seconds = (int) (rest / MICROS_PER_SECOND);
 
 	/* 400 years have 146,097 days, so this guess is one or two too high at most. */
-	int64_t		year = 2001 + floor_divide(days * 400, 146097);
-	int			month = 1;
+	int64_t year = 2001 + floor_divide(days * 400, 146097);
+	int		month = 1;
 
 	while (year_start(year) > days)
 		year--;
@@ -68,7 +70,13 @@ calendar_from_micros(int64_t micros)
 	while (days >= month_length(year, month))
 		days -= month_length(year, month++);
 
-	return (CalendarTime) {(int) year, month, (int) days + 1, seconds / 3600, seconds / 60 % 60, seconds % 60, (int) (rest % MICROS_PER_SECOND)};
+	return (CalendarTime){(int) year,
+						  month,
+						  (int) days + 1,
+						  seconds / 3600,
+						  seconds / 60 % 60,
+						  seconds % 60,
+						  (int) (rest % MICROS_PER_SECOND)};
 }
 
 int64_t

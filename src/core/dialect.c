@@ -13,7 +13,7 @@ dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native)
 {
 	/* The start of an ODBC state, and PostgreSQL's nearest. */
 	static const char *const classes[][2] = {
-		{"08", "08006"}, {"HYT0", "08006"}, {"40001", "40001"}, {"22", "22000"}, {"23", "23000"},
+		{"08", "08006"}, {"HYT0", "08006"},	 {"40001", "40001"}, {"22", "22000"}, {"23", "23000"},
 		{"28", "28000"}, {"42S02", "42P01"}, {"42S22", "42703"}, {"42", "42000"}, {"HY001", "53200"},
 	};
 
@@ -42,7 +42,7 @@ const RemoteColumn *
 remote_table_column(const RemoteTable *table, const char *name)
 {
 	const char **names = core_alloc(sizeof(char *) * (size_t) table->ncolumns);
-	int			found;
+	int			 found;
 
 	for (int i = 0; i < table->ncolumns; i++)
 		names[i] = table->columns[i].name;

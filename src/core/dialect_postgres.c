@@ -10,6 +10,10 @@
 #include "pgstream/core/alloc.h"
 #include "pgstream/core/dialect.h"
 
+/* Follows a process ID: it is neither the asking one nor a declared bystander. */
+#define MAY_WRITE \
+	"NOT IN (SELECT pg_backend_pid() UNION ALL SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = %d AND pid > 0)"
+
 /* OIDs of built-in types, which never change. */
 enum
 {
@@ -20,33 +24,30 @@ enum
 
 typedef struct BuiltinType
 {
-	uint32_t	id;
-	TypeClass	type_class;
-	bool		sortable;
+	uint32_t  id;
+	TypeClass type_class;
 } BuiltinType;
 
 /* The types whose binary form is the same on every server. */
 static const BuiltinType builtin_types[] = {
-	{16, CLASS_OTHER, true},	/* boolean */
-	{17, CLASS_BINARY, true},	/* bytea */
-	{20, CLASS_INTEGER, true},	/* bigint */
-	{21, CLASS_INTEGER, true},	/* smallint */
-	{23, CLASS_INTEGER, true},	/* integer */
-	{OID_TEXT, CLASS_TEXT, true},
-	{114, CLASS_OTHER, false},	/* json */
-	{700, CLASS_FLOAT, true},	/* real */
-	{701, CLASS_FLOAT, true},	/* double precision */
-	{1042, CLASS_TEXT, true},	/* character */
-	{1043, CLASS_TEXT, true},	/* character varying */
-	{1082, CLASS_DATE, true},
-	{1083, CLASS_OTHER, true},	/* time */
-	{OID_TIMESTAMP, CLASS_TIMESTAMP, true},
-	{OID_TIMESTAMPTZ, CLASS_TIMESTAMPTZ, true},
-	{1186, CLASS_OTHER, true},	/* interval */
-	{1266, CLASS_OTHER, true},	/* time with time zone */
-	{1700, CLASS_DECIMAL, true},	/* numeric */
-	{2950, CLASS_OTHER, true},	/* uuid */
-	{3802, CLASS_OTHER, false}, /* jsonb */
+	{16, CLASS_OTHER},	 /* boolean */
+	{17, CLASS_BINARY},	 /* bytea */
+	{20, CLASS_INTEGER}, /* bigint */
+	{21, CLASS_INTEGER}, /* smallint */
+	{23, CLASS_INTEGER}, /* integer */
+	{OID_TEXT, CLASS_TEXT},
+	{700, CLASS_FLOAT}, /* real */
+	{701, CLASS_FLOAT}, /* double precision */
+	{1042, CLASS_TEXT}, /* character */
+	{1043, CLASS_TEXT}, /* character varying */
+	{1082, CLASS_DATE},
+	{1083, CLASS_OTHER}, /* time */
+	{OID_TIMESTAMP, CLASS_TIMESTAMP},
+	{OID_TIMESTAMPTZ, CLASS_TIMESTAMPTZ},
+	{1186, CLASS_OTHER},   /* interval */
+	{1266, CLASS_OTHER},   /* time with time zone */
+	{1700, CLASS_DECIMAL}, /* numeric */
+	{2950, CLASS_OTHER},   /* uuid */
 };
 
 static const BuiltinType *
@@ -83,7 +84,7 @@ quote_string(Text *sql, const char *string)
 static void
 add_regclass(Text *sql, const RemoteTable *table)
 {
-	Text		name = {0};
+	Text name = {0};
 
 	dialect_quote_table(&dialect_postgres, &name, table);
 	quote_string(sql, name.data);
@@ -95,8 +96,8 @@ static void
 find_sql(Text *sql, const char *schema, const char *name)
 {
 	text_add(sql, "SELECT n.nspname, c.relname, c.relkind NOT IN ('r', 'p')"
-			 " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-			 " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(n.nspname) = lower(");
+				  " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+				  " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(n.nspname) = lower(");
 	quote_string(sql, schema);
 	text_add(sql, "::name) AND lower(c.relname) = lower(");
 	quote_string(sql, name);
@@ -111,35 +112,37 @@ static void
 columns_sql(Text *sql, const RemoteTable *table)
 {
 	text_add(sql, "WITH RECURSIVE base(num, id, mod) AS ("
-			 "SELECT attnum, atttypid, atttypmod FROM pg_attribute"
-			 " WHERE attnum > 0 AND NOT attisdropped AND attrelid = ");
+				  "SELECT attnum, atttypid, atttypmod FROM pg_attribute"
+				  " WHERE attnum > 0 AND NOT attisdropped AND attrelid = ");
 	add_regclass(sql, table);
-	text_add(sql, " UNION ALL SELECT num, typbasetype, typtypmod FROM base JOIN pg_type ON oid = id AND typtype = 'd')"
-			 " SELECT a.attname, format_type(a.atttypid, a.atttypmod),"
-			 " CASE WHEN b.id < 10000 AND t.typname !~ '^_?reg' THEN format_type(b.id, b.mod)"
-			 " WHEN t.typcategory = 'A' THEN 'text[]' ELSE 'text' END,"
-			 " b.id, b.mod, NOT a.attnotnull, s.seqrelid, s.seqcache,"
-			 " NOT h.inherited AND EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid"
-			 " AND i.indisunique AND i.indpred IS NULL AND i.indnkeyatts = 1 AND i.indkey[0] = a.attnum),"
-			 " EXISTS (SELECT FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid"
-			 " AND i.indisvalid AND i.indpred IS NULL AND i.indkey[0] = a.attnum"
-			 " AND pg_indexam_has_property(x.relam, 'can_order')),"
-			 " (SELECT k + 1 FROM pg_index i, generate_series(0, i.indnkeyatts - 1) k WHERE i.indrelid = c.oid"
-			 " AND i.indisprimary AND i.indkey[k] = a.attnum AND NOT h.inherited),"
-			 " (SELECT format('%I.%I', n.nspname, q.relname) FROM pg_class q JOIN pg_namespace n ON n.oid = q.relnamespace"
-			 " WHERE q.oid = s.seqrelid AND has_table_privilege(q.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'))"
-			 " FROM base b JOIN pg_type t ON t.oid = b.id AND t.typtype <> 'd'"
-			 " JOIN pg_attribute a ON a.attnum = b.num JOIN pg_class c ON c.oid = a.attrelid"
-			 " CROSS JOIN LATERAL (SELECT c.relkind = 'r' AND EXISTS"
-			 " (SELECT FROM pg_inherits WHERE inhparent = c.oid)) h(inherited)"
-			 " LEFT JOIN pg_sequence s ON s.seqincrement > 0 AND s.seqrelid = coalesce("
-			 "(SELECT min(d.objid) FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.deptype = 'i'"
-			 " AND d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND d.refobjsubid = a.attnum),"
-			 " (SELECT min(d.refobjid) FROM pg_attrdef f JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass"
-			 " AND d.objid = f.oid AND d.refclassid = 'pg_class'::regclass AND d.refobjid <> c.oid"
-			 " WHERE f.adrelid = c.oid AND f.adnum = a.attnum"
-			 " AND pg_get_expr(f.adbin, c.oid) = format('nextval(%L::regclass)', d.refobjid::regclass)))"
-			 " WHERE c.oid = ");
+	text_add(
+		sql,
+		" UNION ALL SELECT num, typbasetype, typtypmod FROM base JOIN pg_type ON oid = id AND typtype = 'd')"
+		" SELECT a.attname, format_type(a.atttypid, a.atttypmod),"
+		" CASE WHEN b.id < 10000 AND t.typname !~ '^_?reg' THEN format_type(b.id, b.mod)"
+		" WHEN t.typcategory = 'A' THEN 'text[]' ELSE 'text' END,"
+		" b.id, b.mod, NOT a.attnotnull, s.seqrelid, s.seqcache,"
+		" NOT h.inherited AND EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid"
+		" AND i.indisunique AND i.indpred IS NULL AND i.indnkeyatts = 1 AND i.indkey[0] = a.attnum),"
+		" EXISTS (SELECT FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid"
+		" AND i.indisvalid AND i.indpred IS NULL AND i.indkey[0] = a.attnum"
+		" AND pg_indexam_has_property(x.relam, 'can_order')),"
+		" (SELECT k + 1 FROM pg_index i, generate_series(0, i.indnkeyatts - 1) k WHERE i.indrelid = c.oid"
+		" AND i.indisprimary AND i.indkey[k] = a.attnum AND NOT h.inherited),"
+		" (SELECT format('%I.%I', n.nspname, q.relname) FROM pg_class q JOIN pg_namespace n ON n.oid = q.relnamespace"
+		" WHERE q.oid = s.seqrelid AND has_table_privilege(q.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'))"
+		" FROM base b JOIN pg_type t ON t.oid = b.id AND t.typtype <> 'd'"
+		" JOIN pg_attribute a ON a.attnum = b.num JOIN pg_class c ON c.oid = a.attrelid"
+		" CROSS JOIN LATERAL (SELECT c.relkind = 'r' AND EXISTS"
+		" (SELECT FROM pg_inherits WHERE inhparent = c.oid)) h(inherited)"
+		" LEFT JOIN pg_sequence s ON s.seqincrement > 0 AND s.seqrelid = coalesce("
+		"(SELECT min(d.objid) FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.deptype = 'i'"
+		" AND d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND d.refobjsubid = a.attnum),"
+		" (SELECT min(d.refobjid) FROM pg_attrdef f JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass"
+		" AND d.objid = f.oid AND d.refclassid = 'pg_class'::regclass AND d.refobjid <> c.oid"
+		" WHERE f.adrelid = c.oid AND f.adnum = a.attnum"
+		" AND pg_get_expr(f.adbin, c.oid) = format('nextval(%L::regclass)', d.refobjid::regclass)))"
+		" WHERE c.oid = ");
 	add_regclass(sql, table);
 	text_add(sql, " ORDER BY a.attnum");
 }
@@ -147,7 +150,7 @@ columns_sql(Text *sql, const RemoteTable *table)
 static void
 read_column(const TextRows *rows, int row, RemoteColumn *column)
 {
-	int			typmod = (int) text_rows_int(rows, row, 4);
+	int				   typmod = (int) text_rows_int(rows, row, 4);
 	const BuiltinType *type;
 
 	column->name = text_rows_get(rows, row, 0);
@@ -180,31 +183,35 @@ select_text(Text *sql, const RemoteColumn *column)
 	text_add(sql, ") = 0 THEN pg_catalog.concat(");
 	quote_name(sql, column->name);
 	text_add(sql, ") END");
-	return (WireField) {WIRE_TEXT, OID_TEXT};
+	return (WireField){WIRE_TEXT, OID_TEXT};
 }
 
 static WireField
 select_column(Text *sql, const RemoteColumn *column, LocalType local)
 {
-	bool		times = (column->type_id == OID_TIMESTAMP && local.type_id == OID_TIMESTAMPTZ) ||
-		(column->type_id == OID_TIMESTAMPTZ && local.type_id == OID_TIMESTAMP);
+	bool times = (column->type_id == OID_TIMESTAMP && local.type_id == OID_TIMESTAMPTZ) ||
+				 (column->type_id == OID_TIMESTAMPTZ && local.type_id == OID_TIMESTAMP);
 
+	/* A string's binary form is its text. */
+	if (column->type_class == CLASS_TEXT)
+	{
+		quote_name(sql, column->name);
+		return (WireField){WIRE_TEXT, column->type_id};
+	}
 	if (!times && (column->type_id != local.type_id || builtin_type(column->type_id) == NULL))
 		return select_text(sql, column);
 
 	quote_name(sql, column->name);
 	if (times)
 		text_add(sql, local.type_id == OID_TIMESTAMP ? "::timestamp" : "::timestamptz");
-	return (WireField) {WIRE_NATIVE, local.type_id};
+	return (WireField){WIRE_NATIVE, local.type_id};
 }
 
 /* An extension's operators are not in the search path, so ">" could disagree with ORDER BY for its types. */
 static void
 order_column(Text *sql, const RemoteColumn *column)
 {
-	const BuiltinType *type = builtin_type(column->type_id);
-
-	if (type != NULL && type->sortable)
+	if (builtin_type(column->type_id) != NULL)
 		quote_name(sql, column->name);
 	else
 	{
@@ -224,7 +231,8 @@ order_constant(Text *sql, const RemoteColumn *column, const char *value)
 static void
 key_constant(Text *sql, KeyType type, Key key)
 {
-	static const char *const casts[] = {[KEY_DATE] = "'::date", [KEY_TIMESTAMP] = "'::timestamp", [KEY_TIMESTAMPTZ] = "'::timestamptz"};
+	static const char *const casts[] = {
+		[KEY_DATE] = "'::date", [KEY_TIMESTAMP] = "'::timestamp", [KEY_TIMESTAMPTZ] = "'::timestamptz"};
 
 	text_add(sql, type == KEY_NUMBER ? "" : "'");
 	key_print(sql, type, key);
@@ -234,14 +242,16 @@ key_constant(Text *sql, KeyType type, Key key)
 static void
 visibility_sql(Script *script, const RemoteTable *table)
 {
-	Text		sql = {0};
+	Text sql = {0};
 
-	text_add(&sql, "SELECT pg_is_in_recovery(), current_setting('TimeZone'),"
-			 " has_table_privilege('pg_locks', 'SELECT') AND has_table_privilege('pg_stat_activity', 'SELECT')"
-			 " AND has_function_privilege('pg_lock_status()', 'EXECUTE'),"
-			 " c.relkind = 'f' OR EXISTS (SELECT FROM pg_inherits JOIN pg_foreign_table ON ftrelid = inhrelid"
-			 " WHERE inhparent = c.oid), EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)"
-			 " FROM pg_class c WHERE c.oid = ");
+	text_add(
+		&sql,
+		"SELECT pg_is_in_recovery(), current_setting('TimeZone'),"
+		" has_table_privilege('pg_locks', 'SELECT') AND has_table_privilege('pg_stat_activity', 'SELECT')"
+		" AND has_function_privilege('pg_lock_status()', 'EXECUTE'),"
+		" c.relkind = 'f' OR EXISTS (SELECT FROM pg_inherits JOIN pg_foreign_table ON ftrelid = inhrelid"
+		" WHERE inhparent = c.oid), EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)"
+		" FROM pg_class c WHERE c.oid = ");
 	add_regclass(&sql, table);
 	script_add(script, sql.data);
 }
@@ -254,17 +264,21 @@ read_visibility(const TextRows *results, Visibility *visibility)
 	visibility->fence = visibility->standby || text_rows_bool(results, 0, 2);
 
 	if (visibility->standby)
-		visibility->fence_note = "The source is a standby, which sees a transaction only from its first write:"
+		visibility->fence_note =
+			"The source is a standby, which sees a transaction only from its first write:"
 			" settle_time must cover the time from drawing a key to that write.";
 	else if (visibility->fence)
 		visibility->fence_note = "Open transactions are read from pg_locks.";
 	else
-		visibility->fence_note = "The source's user may not read pg_locks and pg_stat_activity; grant it SELECT on both.";
+		visibility->fence_note =
+			"The source's user may not read pg_locks and pg_stat_activity; grant it SELECT on both.";
 
 	if (text_rows_bool(results, 0, 3))
-		visibility->hazard = "The table's rows are stored on another server, whose transactions cannot be seen; tail that server instead.";
+		visibility->hazard =
+			"The table's rows are stored on another server, whose transactions cannot be seen; tail that server instead.";
 	else if (text_rows_bool(results, 0, 4))
-		visibility->hazard = "The table is filled by logical replication, whose writers cannot be seen; tail the publisher instead.";
+		visibility->hazard =
+			"The table is filled by logical replication, whose writers cannot be seen; tail the publisher instead.";
 }
 
 /*
@@ -275,20 +289,25 @@ read_visibility(const TextRows *results, Visibility *visibility)
 static void
 state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Visibility *visibility)
 {
-	text_add(sql, "SELECT (SELECT string_agg(concat_ws(' ', attnum, attname, atttypid, atttypmod, attnotnull), ',' ORDER BY attnum)"
-			 " FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) || pg_is_in_recovery(),"
-			 " c.oid, coalesce(pg_relation_filenode(c.oid),"
-			 " (SELECT min(pg_relation_filenode(relid)) FROM pg_partition_tree(c.oid))), ");
+	text_add(
+		sql,
+		"SELECT (SELECT string_agg(concat_ws(' ', attnum, attname, atttypid, atttypmod, attnotnull), ',' ORDER BY attnum)"
+		" FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) || pg_is_in_recovery(),"
+		" c.oid, coalesce(pg_relation_filenode(c.oid),"
+		" (SELECT min(pg_relation_filenode(relid)) FROM pg_partition_tree(c.oid))), ");
 	if (key->sequence != NULL)
 	{
-		Text		sequence = {0};
+		Text sequence = {0};
 
 		quote_string(&sequence, key->sequence);
 		text_addf(sql, "pg_relation_filenode(%s::oid), ", sequence.data);
 		if (key->sequence_name != NULL)
 			text_addf(sql, "(SELECT last_value::numeric - (NOT is_called)::int FROM %s)", key->sequence_name);
 		else
-			text_addf(sql, "CASE WHEN has_sequence_privilege(%s::oid, 'USAGE') THEN pg_sequence_last_value(%s::oid) END", sequence.data, sequence.data);
+			text_addf(
+				sql,
+				"CASE WHEN has_sequence_privilege(%s::oid, 'USAGE') THEN pg_sequence_last_value(%s::oid) END",
+				sequence.data, sequence.data);
 		core_free(sequence.data);
 	}
 	else
@@ -298,18 +317,25 @@ state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Vi
 		text_add(sql, " FROM pg_class c");
 	else
 	{
-		text_add(sql, ", clock, oldest, clock::timestamp,"
-				 " least(oldest::timestamp, (oldest + interval '2 hours')::timestamp - interval '2 hours')"
-				 " FROM pg_class c, (SELECT clock_timestamp(), ");
+		text_add(
+			sql,
+			", clock, oldest, clock::timestamp,"
+			" least(oldest::timestamp, (oldest + interval '2 hours')::timestamp - interval '2 hours'), writer"
+			" FROM pg_class c, (SELECT clock_timestamp(), ");
 		if (visibility->standby)
-			text_add(sql, "coalesce(pg_last_xact_replay_timestamp(), '1970-01-01 00:00+00')");
+			text_add(sql, "coalesce(pg_last_xact_replay_timestamp(), '1970-01-01 00:00+00'),"
+						  " 'the standby''s replay, until the primary commits again'");
 		else if (visibility->fence)
-			text_add(sql, "(SELECT least(now(), min(xact_start), min(query_start) FILTER (WHERE state = 'active'))"
-					 " FROM pg_stat_activity WHERE datname = current_database() AND usesysid IS NOT NULL"
-					 " AND pid <> pg_backend_pid() AND backend_type <> 'walsender')");
+			text_addf(
+				sql,
+				"least(now(), min(began)), (array_agg('pid ' || pid ORDER BY began) FILTER (WHERE began < now()))[1]"
+				" FROM pg_stat_activity, least(xact_start, CASE WHEN state = 'active' THEN query_start END) began"
+				" WHERE datname = current_database() AND usesysid IS NOT NULL AND backend_type <> 'walsender'"
+				" AND pid " MAY_WRITE,
+				FENCE_BYSTANDER_LOCK);
 		else
-			text_add(sql, "now()");
-		text_add(sql, ") t(clock, oldest)");
+			text_add(sql, "now(), NULL");
+		text_add(sql, ") t(clock, oldest, writer)");
 	}
 	text_add(sql, " WHERE c.oid = ");
 	add_regclass(sql, table);
@@ -320,18 +346,21 @@ state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Vi
  * The asking statement is left out, since its transaction writes nothing.
  */
 static void
-fence_sql(Script *script, const RemoteTable *table, const char *sequences, const Visibility *visibility, uint64_t nonce)
+fence_sql(Script *script, const RemoteTable *table, const char *sequences, const Visibility *visibility,
+		  uint64_t nonce)
 {
-	Text		sql = {0};
+	Text sql = {0};
 
 	(void) nonce;
 	if (visibility->standby)
 	{
 		/* A standby's snapshot omits open transactions above its xmax; age() reaches the next ID. */
-		script_add(script, "SELECT pg_snapshot_xmin(s), pg_snapshot_xmax(s)::text::bigint + age(pg_snapshot_xmax(s)::xid),"
-				   " coalesce((extract(epoch FROM pg_last_xact_replay_timestamp()) * 1000)::bigint, 0),"
-				   " pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() AND EXISTS (SELECT FROM pg_stat_wal_receiver)"
-				   " FROM pg_current_snapshot() s WHERE pg_is_in_recovery()");
+		script_add(
+			script,
+			"SELECT pg_snapshot_xmin(s), pg_snapshot_xmax(s)::text::bigint + age(pg_snapshot_xmax(s)::xid),"
+			" coalesce((extract(epoch FROM pg_last_xact_replay_timestamp()) * 1000)::bigint, 0),"
+			" pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() AND EXISTS (SELECT FROM pg_stat_wal_receiver)"
+			" FROM pg_current_snapshot() s WHERE pg_is_in_recovery()");
 		return;
 	}
 
@@ -341,18 +370,22 @@ fence_sql(Script *script, const RemoteTable *table, const char *sequences, const
 		quote_string(&sql, sequences);
 		text_add(&sql, "::oid[] || ");
 		add_regclass(&sql, table);
-		text_add(&sql, "::oid) UNION SELECT inhrelid FROM pg_inherits JOIN watched ON inhparent = id)"
-				 " SELECT l.virtualtransaction, bool_or(l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')"
-				 " AND l.relation IN (SELECT id FROM watched)"
-				 " AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())),"
-				 " min(l.pid), min(l.transactionid::text) FILTER (WHERE l.granted) FROM pg_locks l WHERE l.mode <> 'SIReadLock'");
+		text_add(
+			&sql,
+			"::oid) UNION SELECT inhrelid FROM pg_inherits JOIN watched ON inhparent = id)"
+			" SELECT l.virtualtransaction, bool_or(l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')"
+			" AND l.relation IN (SELECT id FROM watched)"
+			" AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())),"
+			" min(l.pid), min(l.transactionid::text) FILTER (WHERE l.granted) FROM pg_locks l WHERE l.mode <> 'SIReadLock'");
 	}
 	else
-		text_add(&sql, "SELECT l.virtualtransaction,"
-				 " bool_or(a.pid IS NULL OR a.datname = current_database() AND a.usesysid IS NOT NULL),"
-				 " min(l.pid), min(l.transactionid::text) FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)"
-				 " WHERE l.locktype IN ('virtualxid', 'transactionid') AND l.granted");
-	text_add(&sql, " AND l.pid IS DISTINCT FROM pg_backend_pid() GROUP BY 1");
+		text_add(
+			&sql,
+			"SELECT l.virtualtransaction,"
+			" bool_or(a.pid IS NULL OR a.datname = current_database() AND a.usesysid IS NOT NULL),"
+			" min(l.pid), min(l.transactionid::text) FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)"
+			" WHERE l.locktype IN ('virtualxid', 'transactionid') AND l.granted");
+	text_addf(&sql, " AND coalesce(l.pid, 0) " MAY_WRITE " GROUP BY 1", FENCE_BYSTANDER_LOCK);
 	script_add(script, sql.data);
 	script_add(script, "SELECT pg_is_in_recovery()");
 }
@@ -380,8 +413,8 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 	for (int row = 0; row < results->nrows; row++)
 	{
 		OpenTransaction *open = &list->open[list->count++];
-		const char *pid = text_rows_get(results, row, 2);
-		const char *xid = text_rows_get(results, row, 3);
+		const char		*pid = text_rows_get(results, row, 2);
+		const char		*xid = text_rows_get(results, row, 3);
 
 		open->id = text_rows_get(results, row, 0);
 		if (open->id == NULL)
@@ -391,7 +424,7 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 		else
 			open->kind = text_rows_bool(results, row, 1) ? OPEN_WRITER : OPEN_BYSTANDER;
 		open->label = pid ? str_format("pid %s, transaction %s", pid, open->id) :
-			str_format("prepared transaction %s", xid ? xid : open->id);
+							str_format("prepared transaction %s", xid ? xid : open->id);
 	}
 	return true;
 }
@@ -399,47 +432,58 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 const Dialect dialect_postgres = {
 	.name = "postgres",
 	.title = "PostgreSQL",
-	.schemes = (const char *const[]) {"postgresql", "postgres", NULL},
-	.jdbc_classes = (const char *const[]) {"org.postgresql.Driver", NULL},
+	.schemes = (const char *const[]){"postgresql", "postgres", NULL},
+	.jdbc_classes = (const char *const[]){"org.postgresql.Driver", NULL},
 	.default_port = 5432,
-	.settings = (const DialectSetting[]) {
-		{"sslmode", "sslmode", false},
-		{"sslrootcert", "sslrootcert", true},
-		{"sslcert", "sslcert", true},
-		{"sslkey", "sslkey", true},
-		{"sslcrl", "sslcrl", true},
-		{"sslsni", "sslsni", false},
-		{"ssl_min_protocol_version", "ssl_min_protocol_version", false},
-		{"channel_binding", "channel_binding", false},
-		{"gssencmode", "gssencmode", false},
-		{"target_session_attrs", "target_session_attrs", false},
-		{"application_name", "application_name", false},
-		{"options", "options", false},
-		{"keepalives_idle", "keepalives_idle", false},
-		{"keepalives_interval", "keepalives_interval", false},
-		{"keepalives_count", "keepalives_count", false},
-		{"tcp_user_timeout", "tcp_user_timeout", false},
-		{"host", "host", false},
-		{"port", "port", false},
-		{0},
-	},
+	.settings =
+		(const DialectSetting[]){
+			{"sslmode", "sslmode", false},
+			{"sslrootcert", "sslrootcert", true},
+			{"sslcert", "sslcert", true},
+			{"sslkey", "sslkey", true},
+			{"sslcrl", "sslcrl", true},
+			{"sslsni", "sslsni", false},
+			{"ssl_min_protocol_version", "ssl_min_protocol_version", false},
+			{"channel_binding", "channel_binding", false},
+			{"gssencmode", "gssencmode", false},
+			{"target_session_attrs", "target_session_attrs", false},
+			{"application_name", "application_name", false},
+			{"options", "options", false},
+			{"keepalives_idle", "keepalives_idle", false},
+			{"keepalives_interval", "keepalives_interval", false},
+			{"keepalives_count", "keepalives_count", false},
+			{"tcp_user_timeout", "tcp_user_timeout", false},
+			{"host", "host", false},
+			{"port", "port", false},
+			{0},
+		},
 	.host_attribute = "host",
 	.port_attribute = "port",
 	.database_attribute = "dbname",
 	.user_attribute = "user",
 	.password_attribute = "password",
-	.fixed_attributes = (const char *const[]) {
-		"application_name", "pgstream", "keepalives_idle", "30", "keepalives_interval", "10", "keepalives_count", "3", NULL,
-	},
+	.fixed_attributes =
+		(const char *const[]){
+			"application_name",
+			"pgstream",
+			"keepalives_idle",
+			"30",
+			"keepalives_interval",
+			"10",
+			"keepalives_count",
+			"3",
+			NULL,
+		},
 
 	/* With client_connection_check_interval, hanging up is enough to cancel a statement. */
-	.session_sql = (const char *const[]) {
-		"SET search_path = pg_catalog, pg_temp; SET DateStyle = ISO; SET IntervalStyle = postgres;"
-		" SET extra_float_digits = 3; SET bytea_output = hex; SET default_transaction_isolation = 'read committed';"
-		" SELECT set_config(name, CASE name WHEN 'jit' THEN 'off' ELSE '1s' END, false) FROM pg_settings"
-		" WHERE name = 'jit' OR name = 'client_connection_check_interval' AND version() ~ 'linux'",
-		NULL,
-	},
+	.session_sql =
+		(const char *const[]){
+			"SET search_path = pg_catalog, pg_temp; SET DateStyle = ISO; SET IntervalStyle = postgres;"
+			" SET extra_float_digits = 3; SET bytea_output = hex; SET default_transaction_isolation = 'read committed';"
+			" SELECT set_config(name, CASE name WHEN 'jit' THEN 'off' ELSE '1s' END, false) FROM pg_settings"
+			" WHERE name = 'jit' OR name = 'client_connection_check_interval' AND version() ~ 'linux'",
+			NULL,
+		},
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

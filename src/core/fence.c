@@ -20,9 +20,11 @@ fence_note(Fence *fence, Bound bound, int64_t now_ms)
 		return true;
 
 	/* Spread the candidates over settle_time, so that the mark moves evenly. */
-	if (fence->count == FENCE_MAX_CANDIDATES || (last && now_ms - last->noted_ms < fence->settle_ms / (FENCE_MAX_CANDIDATES / 2)))
+	if (fence->count == FENCE_MAX_CANDIDATES ||
+		(last && now_ms - last->noted_ms < fence->settle_ms / (FENCE_MAX_CANDIDATES / 2)))
 		return false;
-	fence->waiting[fence->count++] = (Candidate) {.bound = bound, .noted_ms = now_ms, .replayed_ms = INT64_MAX};
+	fence->waiting[fence->count++] =
+		(Candidate){.bound = bound, .noted_ms = now_ms, .replayed_ms = INT64_MAX};
 	return true;
 }
 
@@ -33,7 +35,8 @@ fence_due(const Fence *fence, bool standby)
 
 	if (fence->count == 0)
 		return INT64_MAX;
-	if (first->stage != STAGE_RIPENING || (standby && fence->waiting[fence->count - 1].replayed_ms == INT64_MAX))
+	if (first->stage != STAGE_RIPENING ||
+		(standby && fence->waiting[fence->count - 1].replayed_ms == INT64_MAX))
 		return 0;
 	return first->noted_ms + fence->settle_ms;
 }
@@ -67,10 +70,10 @@ is_member(const Candidate *candidate, const OpenTransaction *open)
 static const OpenTransaction *
 renew_members(Candidate *candidate, const OpenList *list, bool anew)
 {
-	OpenKind	joining = candidate->stage == STAGE_STATEMENTS ? OPEN_STATEMENT : OPEN_WRITER;
-	char	  **members = core_alloc(sizeof(char *) * (size_t) list->count);
+	OpenKind			   joining = candidate->stage == STAGE_STATEMENTS ? OPEN_STATEMENT : OPEN_WRITER;
+	char				 **members = core_alloc(sizeof(char *) * (size_t) list->count);
 	const OpenTransaction *example = NULL;
-	int			count = 0;
+	int					   count = 0;
 
 	for (int i = 0; i < list->count; i++)
 	{
@@ -92,14 +95,14 @@ renew_members(Candidate *candidate, const OpenList *list, bool anew)
 static bool
 is_ripe(const Fence *fence, Candidate *candidate, const OpenList *list)
 {
-	int64_t		waited = list->began_ms - candidate->noted_ms;
+	int64_t waited = list->began_ms - candidate->noted_ms;
 
 	if (!list->standby)
 		return waited >= fence->settle_ms;
 	if (candidate->replayed_ms == INT64_MAX)
 		candidate->replayed_ms = list->replayed_ms;
-	return waited >= fence->settle_ms &&
-		(list->replayed_ms - candidate->replayed_ms >= fence->settle_ms || (list->caught_up && waited >= FENCE_IDLE_STANDBY_MS));
+	return waited >= fence->settle_ms && (list->replayed_ms - candidate->replayed_ms >= fence->settle_ms ||
+										  (list->caught_up && waited >= FENCE_IDLE_STANDBY_MS));
 }
 
 /* True if the candidate has settled; otherwise "*blocker" may say why not. */
@@ -107,7 +110,7 @@ static bool
 advance(const Fence *fence, Candidate *candidate, const OpenList *list, const char **blocker)
 {
 	const OpenTransaction *member = NULL;
-	bool		anew = candidate->stage == STAGE_RIPENING;
+	bool				   anew = candidate->stage == STAGE_RIPENING;
 
 	/* A look that began in the same millisecond may have come first. */
 	if (anew && (list->began_ms <= candidate->noted_ms || !is_ripe(fence, candidate, list)))

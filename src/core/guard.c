@@ -16,7 +16,7 @@ below(Bound a, Bound b)
 static const char *
 explain(const char *before, Bound first, const char *between, Bound second, KeyType type)
 {
-	Text		out = {0};
+	Text out = {0};
 
 	text_add(&out, before);
 	bound_print(&out, type, first);
@@ -31,27 +31,31 @@ guard_check(Guard *guard, const Position *position, const Observation *seen)
 {
 	const Storage *was = &guard->storage;
 	const Storage *is = &seen->storage;
-	bool		recreated = changed(was->table_id, is->table_id);
-	bool		rewritten = !recreated && changed(was->table_file, is->table_file);
-	bool		restarted = changed(was->counter_file, is->counter_file);
-	bool		counter_holds = seen->counter.side != SIDE_END || (is->counter_file != 0 && !restarted);
-	bool		lower = below(seen->newest, guard->high);
+	bool		   recreated = changed(was->table_id, is->table_id);
+	bool		   rewritten = !recreated && changed(was->table_file, is->table_file);
+	bool		   restarted = changed(was->counter_file, is->counter_file);
+	bool		   counter_holds = seen->counter.side != SIDE_END || (is->counter_file != 0 && !restarted);
+	bool		   lower = below(seen->newest, guard->high);
 
 	/* A start given by hand may lie beyond all that the source has reached. */
-	Bound		settled = bound_min(position->mark.bound, guard->high);
+	Bound settled = bound_min(position->mark.bound, guard->high);
 
 	if (below(seen->counter, guard->high))
-		return explain("Its key counter stands at ", seen->counter, ", but had reached ", guard->high, position->type);
+		return explain("Its key counter stands at ", seen->counter, ", but had reached ", guard->high,
+					   position->type);
 	if (below(seen->clock, settled))
-		return explain("Its clock reads ", seen->clock, ", but rows have settled up to ", settled, position->type);
+		return explain("Its clock reads ", seen->clock, ", but rows have settled up to ", settled,
+					   position->type);
 
 	/* Widening an identity column also replaces both files. */
 	if (rewritten && restarted && !changed(was->shape, is->shape) && guard->high.side != SIDE_START)
 		return "The table was emptied or rewritten, and its sequence restarted.";
 	if ((recreated || rewritten) && lower && !counter_holds && seen->newest.side != SIDE_START)
-		return explain("The table was replaced; its newest key is ", seen->newest, ", but had reached ", guard->high, position->type);
+		return explain("The table was replaced; its newest key is ", seen->newest, ", but had reached ",
+					   guard->high, position->type);
 	if (below(guard->dip_low, seen->in_dip))
-		return explain("Key ", seen->in_dip, " has appeared after keys had settled up to ", guard->dip_high, position->type);
+		return explain("Key ", seen->in_dip, " has appeared after keys had settled up to ", guard->dip_high,
+					   position->type);
 
 	/* Replacing the table ended its writers, so all keys seen before have settled. */
 	if ((recreated || rewritten) && !counter_holds)
@@ -62,7 +66,7 @@ guard_check(Guard *guard, const Position *position, const Observation *seen)
 		guard->dip_high = bound_max(guard->dip_high, settled);
 	}
 	else if (below(guard->dip_high, seen->newest))
-		guard->dip_low = guard->dip_high = (Bound) {0};
+		guard->dip_low = guard->dip_high = (Bound){0};
 
 	guard->storage = seen->storage;
 	guard->high = bound_max(guard->high, seen->reached);
@@ -88,10 +92,11 @@ guard_print(Text *out, KeyType type, const Guard *guard)
 bool
 guard_scan(const char **cursor, KeyType type, Guard *guard)
 {
-	Bound	   *bounds[] = {&guard->high, &guard->dip_low, &guard->dip_high};
+	Bound *bounds[] = {&guard->high, &guard->dip_low, &guard->dip_high};
 
 	if (!str_take_hex(cursor, &guard->storage.shape) || !str_take_hex(cursor, &guard->storage.table_id) ||
-		!str_take_hex(cursor, &guard->storage.table_file) || !str_take_hex(cursor, &guard->storage.counter_file))
+		!str_take_hex(cursor, &guard->storage.table_file) ||
+		!str_take_hex(cursor, &guard->storage.counter_file))
 		return false;
 	for (int i = 0; i < 3; i++)
 	{

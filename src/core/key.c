@@ -10,7 +10,7 @@
 Key
 key_add(Key key, int64_t amount)
 {
-	Key			other = key_from_int(amount);
+	Key other = key_from_int(amount);
 
 	key.high += other.high;
 	key.low += other.low;
@@ -25,9 +25,9 @@ key_add(Key key, int64_t amount)
 int64_t
 key_distance(Key from, Key to)
 {
-	int64_t		high = to.high - from.high;
-	int64_t		low = to.low - from.low;
-	int64_t		distance;
+	int64_t high = to.high - from.high;
+	int64_t low = to.low - from.low;
+	int64_t distance;
 
 	/* Give both parts one sign, so that the product overflows only if the sum would. */
 	if (high < 0 && low > 0)
@@ -48,7 +48,7 @@ key_distance(Key from, Key to)
 static Key
 negate(Key key)
 {
-	Key			result = {-key.high, 0, 0};
+	Key result = {-key.high, 0, 0};
 
 	if (key.fraction != 0)
 	{
@@ -84,9 +84,9 @@ scan_fraction(const char **cursor, int64_t one, int64_t *fraction)
 static bool
 scan_number(const char **cursor, Key *key)
 {
-	bool		negative = str_take(cursor, "-");
+	bool negative = str_take(cursor, "-");
 
-	*key = (Key) {0};
+	*key = (Key){0};
 	if (!is_digit(**cursor))
 		return false;
 	for (; is_digit(**cursor); (*cursor)++)
@@ -126,10 +126,10 @@ scan_field(const char **cursor, const char *prefix, int least, int most, int *va
 static int
 scan_offset(const char **cursor)
 {
-	int			sign = **cursor == '-' ? -1 : 1;
-	int			hours = 0;
-	int			minutes = 0;
-	int			seconds = 0;
+	int sign = **cursor == '-' ? -1 : 1;
+	int hours = 0;
+	int minutes = 0;
+	int seconds = 0;
 
 	if (str_take(cursor, "Z") || !scan_field(cursor, sign < 0 ? "-" : "+", 2, 2, &hours))
 		return 0;
@@ -142,17 +142,20 @@ static bool
 scan_time(const char **cursor, KeyType type, Key *key)
 {
 	CalendarTime time = {0};
-	int64_t		fraction = 0;
-	int64_t		micros;
-	int			offset = 0;
+	int64_t		 fraction = 0;
+	int64_t		 micros;
+	int			 offset = 0;
 
-	if (!scan_field(cursor, "", 4, 6, &time.year) || !scan_field(cursor, "-", 2, 2, &time.month) || !scan_field(cursor, "-", 2, 2, &time.day))
+	if (!scan_field(cursor, "", 4, 6, &time.year) || !scan_field(cursor, "-", 2, 2, &time.month) ||
+		!scan_field(cursor, "-", 2, 2, &time.day))
 		return false;
-	if (type != KEY_DATE && (scan_field(cursor, " ", 2, 2, &time.hour) || scan_field(cursor, "T", 2, 2, &time.hour)))
+	if (type != KEY_DATE &&
+		(scan_field(cursor, " ", 2, 2, &time.hour) || scan_field(cursor, "T", 2, 2, &time.hour)))
 	{
 		if (!scan_field(cursor, ":", 2, 2, &time.minute))
 			return false;
-		if (scan_field(cursor, ":", 2, 2, &time.second) && !scan_fraction(cursor, MICROS_PER_SECOND, &fraction))
+		if (scan_field(cursor, ":", 2, 2, &time.second) &&
+			!scan_fraction(cursor, MICROS_PER_SECOND, &fraction))
 			return false;
 		if (type == KEY_TIMESTAMPTZ)
 			offset = scan_offset(cursor);
@@ -238,5 +241,5 @@ key_print(Text *out, KeyType type, Key key)
 	if (type == KEY_NUMBER)
 		print_number(out, key);
 	else
-		print_time(out, type, key_distance((Key) {0}, key));
+		print_time(out, type, key_distance((Key){0}, key));
 }

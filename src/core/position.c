@@ -31,7 +31,8 @@ insert_slot(void *array, size_t size, int *count, int *capacity, int at)
 		*capacity = *capacity * 2 + 16;
 		array = core_realloc(array, size * (size_t) *capacity);
 	}
-	memmove((char *) array + size * (size_t) (at + 1), (char *) array + size * (size_t) at, size * (size_t) (*count - at));
+	memmove((char *) array + size * (size_t) (at + 1), (char *) array + size * (size_t) at,
+			size * (size_t) (*count - at));
 	(*count)++;
 	return array;
 }
@@ -39,14 +40,16 @@ insert_slot(void *array, size_t size, int *count, int *capacity, int at)
 static KeyRange *
 insert_range(Position *position, int at)
 {
-	position->ranges = insert_slot(position->ranges, sizeof(KeyRange), &position->nranges, &position->range_capacity, at);
+	position->ranges =
+		insert_slot(position->ranges, sizeof(KeyRange), &position->nranges, &position->range_capacity, at);
 	return &position->ranges[at];
 }
 
 static RowVersion *
 insert_row(Position *position, int at)
 {
-	position->rows = insert_slot(position->rows, sizeof(RowVersion), &position->nrows, &position->row_capacity, at);
+	position->rows =
+		insert_slot(position->rows, sizeof(RowVersion), &position->nrows, &position->row_capacity, at);
 	return &position->rows[at];
 }
 
@@ -67,20 +70,21 @@ remove_ranges(Position *position, int at, int count)
 {
 	position->nranges -= count;
 	if (count > 0)
-		memmove(&position->ranges[at], &position->ranges[at + count], sizeof(KeyRange) * (size_t) (position->nranges - at));
+		memmove(&position->ranges[at], &position->ranges[at + count],
+				sizeof(KeyRange) * (size_t) (position->nranges - at));
 }
 
 int
 position_find_range(const Position *position, Key key)
 {
-	int			low = 0;
-	int			high = position->nranges;
+	int low = 0;
+	int high = position->nranges;
 
 	if (high == 0 || key_compare(position->ranges[high - 1].last, key) < 0)
 		return high;
 	while (low < high)
 	{
-		int			middle = (low + high) / 2;
+		int middle = (low + high) / 2;
 
 		if (key_compare(position->ranges[middle].last, key) < 0)
 			low = middle + 1;
@@ -94,7 +98,7 @@ position_find_range(const Position *position, Key key)
 static RowVersion *
 find_row(const Position *position, const RowVersion *row, int *at)
 {
-	int			high = position->nrows;
+	int high = position->nrows;
 
 	*at = 0;
 	while (*at < high)
@@ -116,7 +120,7 @@ find_row(const Position *position, const RowVersion *row, int *at)
 static bool
 is_settled(const Position *position, Key key)
 {
-	return bound_compare((Bound) {SIDE_AFTER, key}, position->mark.bound) <= 0;
+	return bound_compare((Bound){SIDE_AFTER, key}, position->mark.bound) <= 0;
 }
 
 bool
@@ -129,7 +133,8 @@ position_has(Position *position, const RowVersion *row)
 	{
 		const KeyRange *range = &position->ranges[at];
 
-		if (key_compare(range->first, row->key) <= 0 && key_distance(range->first, row->key) % range->step == 0)
+		if (key_compare(range->first, row->key) <= 0 &&
+			key_distance(range->first, row->key) % range->step == 0)
 			return true;
 	}
 
@@ -156,16 +161,17 @@ is_single(const KeyRange *range)
 static void
 gather_stride(Position *position, int at)
 {
-	KeyRange   *ranges = position->ranges;
-	int			start = at - STRIDE_RUN + 1;
-	int64_t		step;
+	KeyRange *ranges = position->ranges;
+	int		  start = at - STRIDE_RUN + 1;
+	int64_t	  step;
 
 	if (start < 0)
 		return;
 	step = key_distance(ranges[at - 1].first, ranges[at].first);
 	for (int i = at - 1; i >= start; i--)
 	{
-		if (!is_single(&ranges[i]) || !can_join(ranges[i].first, ranges[i].first, ranges[i + 1].first, ranges[at].first, step))
+		if (!is_single(&ranges[i]) ||
+			!can_join(ranges[i].first, ranges[i].first, ranges[i + 1].first, ranges[at].first, step))
 			return;
 	}
 	ranges[start].last = ranges[at].first;
@@ -177,20 +183,20 @@ gather_stride(Position *position, int at)
 static void
 split_range(Position *position, int at, Key key)
 {
-	KeyRange	whole = position->ranges[at];
-	Key			below = key_add(key, -(key_distance(whole.first, key) % whole.step));
+	KeyRange whole = position->ranges[at];
+	Key		 below = key_add(key, -(key_distance(whole.first, key) % whole.step));
 
 	position->ranges[at].last = below;
-	*insert_range(position, at + 1) = (KeyRange) {key, key, 1};
-	*insert_range(position, at + 2) = (KeyRange) {key_add(below, whole.step), whole.last, whole.step};
+	*insert_range(position, at + 1) = (KeyRange){key, key, 1};
+	*insert_range(position, at + 2) = (KeyRange){key_add(below, whole.step), whole.last, whole.step};
 }
 
 bool
 position_add_key(Position *position, Key key, int limit)
 {
-	int			at = position_find_range(position, key);
-	KeyRange   *before = at > 0 ? &position->ranges[at - 1] : NULL;
-	KeyRange   *after = at < position->nranges ? &position->ranges[at] : NULL;
+	int		  at = position_find_range(position, key);
+	KeyRange *before = at > 0 ? &position->ranges[at - 1] : NULL;
+	KeyRange *after = at < position->nranges ? &position->ranges[at] : NULL;
 
 	if (after != NULL && key_compare(after->first, key) < 0)
 	{
@@ -201,7 +207,8 @@ position_add_key(Position *position, Key key, int limit)
 	else if (before != NULL && can_join(before->first, before->last, key, key, before->step))
 	{
 		before->last = key;
-		if (after != NULL && after->step == before->step && can_join(before->first, key, after->first, after->last, after->step))
+		if (after != NULL && after->step == before->step &&
+			can_join(before->first, key, after->first, after->last, after->step))
 		{
 			before->last = after->last;
 			remove_ranges(position, at, 1);
@@ -211,7 +218,7 @@ position_add_key(Position *position, Key key, int limit)
 		after->first = key;
 	else if (position->nranges < limit)
 	{
-		*insert_range(position, at) = (KeyRange) {key, key, 1};
+		*insert_range(position, at) = (KeyRange){key, key, 1};
 		gather_stride(position, at);
 	}
 	else
@@ -234,16 +241,17 @@ position_add_row(Position *position, const RowVersion *row, int limit)
 void
 position_prune(Position *position)
 {
-	int			passed = 0;
+	int passed = 0;
 
 	while (passed < position->nranges && is_settled(position, position->ranges[passed].last))
 		passed++;
 	remove_ranges(position, 0, passed);
 	if (position->nranges > 0 && is_settled(position, position->ranges[0].first))
 	{
-		KeyRange   *range = &position->ranges[0];
+		KeyRange *range = &position->ranges[0];
 
-		range->first = key_add(range->first, key_distance(range->first, position->mark.bound.key) / range->step * range->step);
+		range->first = key_add(range->first, key_distance(range->first, position->mark.bound.key) /
+												 range->step * range->step);
 		if (is_settled(position, range->first))
 			range->first = key_add(range->first, range->step);
 	}
@@ -259,11 +267,11 @@ position_prune(Position *position)
 Bound
 position_highest(const Position *position)
 {
-	Bound		highest = position->mark.bound;
+	Bound highest = position->mark.bound;
 
 	if (position->nranges > 0)
-		highest = bound_max(highest, (Bound) {SIDE_AFTER, position->ranges[position->nranges - 1].last});
+		highest = bound_max(highest, (Bound){SIDE_AFTER, position->ranges[position->nranges - 1].last});
 	if (position->nrows > 0)
-		highest = bound_max(highest, (Bound) {SIDE_AFTER, position->rows[position->nrows - 1].key});
+		highest = bound_max(highest, (Bound){SIDE_AFTER, position->rows[position->nrows - 1].key});
 	return highest;
 }

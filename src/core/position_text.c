@@ -39,7 +39,7 @@ print_range(Text *out, const KeyRange *range)
 static void
 print_row(Text *out, KeyType type, const RowVersion *row, const RowVersion *previous)
 {
-	int64_t		distance = previous ? key_distance(previous->key, row->key) : INT64_MAX;
+	int64_t distance = previous ? key_distance(previous->key, row->key) : INT64_MAX;
 
 	if (distance < KEY_BASE && previous->key.fraction == row->key.fraction)
 		text_addf(out, "~%" PRId64, distance);
@@ -80,7 +80,7 @@ position_print(Text *out, const Position *position, bool mark_only)
 bool
 bound_scan(const char **cursor, KeyType type, Bound *bound)
 {
-	*bound = (Bound) {0};
+	*bound = (Bound){0};
 	if (str_take(cursor, "first"))
 		return true;
 	bound->side = str_take(cursor, "before ") ? SIDE_BEFORE : SIDE_AFTER;
@@ -92,7 +92,7 @@ scan_identity(const char **cursor, Mark *mark)
 {
 	do
 	{
-		Text		value = {0};
+		Text value = {0};
 
 		if (mark->nidentity == MARK_MAX_IDENTITY || !str_take(cursor, "'"))
 			return false;
@@ -111,7 +111,7 @@ scan_identity(const char **cursor, Mark *mark)
 static bool
 scan_amount(const char **cursor, int64_t *amount)
 {
-	Key			key;
+	Key key;
 
 	if (!key_scan(cursor, KEY_NUMBER, &key) || key.high != 0 || key.fraction != 0)
 		return false;
@@ -122,8 +122,8 @@ scan_amount(const char **cursor, int64_t *amount)
 static bool
 scan_range(const char **cursor, Position *position, Key first)
 {
-	KeyRange	range = {first, first, 1};
-	int64_t		length;
+	KeyRange range = {first, first, 1};
+	int64_t	 length;
 
 	if (str_take(cursor, "..") && !key_scan(cursor, KEY_NUMBER, &range.last))
 		return false;
@@ -131,8 +131,9 @@ scan_range(const char **cursor, Position *position, Key first)
 		return false;
 
 	length = key_distance(first, range.last);
-	if (position->type != KEY_NUMBER || first.fraction != 0 || range.last.fraction != 0 || range.step < 1 || length < 0 ||
-		length == INT64_MAX || length % range.step != 0 || position_find_range(position, first) < position->nranges)
+	if (position->type != KEY_NUMBER || first.fraction != 0 || range.last.fraction != 0 || range.step < 1 ||
+		length < 0 || length == INT64_MAX || length % range.step != 0 ||
+		position_find_range(position, first) < position->nranges)
 		return false;
 	*position_append_range(position) = range;
 	return true;
@@ -142,9 +143,9 @@ static bool
 scan_item(const char **cursor, Position *position)
 {
 	const RowVersion *previous = position->nrows > 0 ? &position->rows[position->nrows - 1] : NULL;
-	RowVersion	row = {0};
-	int64_t		distance;
-	int			order;
+	RowVersion		  row = {0};
+	int64_t			  distance;
+	int				  order;
 
 	if (str_take(cursor, "~"))
 	{
@@ -169,7 +170,7 @@ scan_item(const char **cursor, Position *position)
 bool
 position_scan(const char **cursor, Position *position)
 {
-	Mark	   *mark = &position->mark;
+	Mark *mark = &position->mark;
 
 	if (!bound_scan(cursor, position->type, &mark->bound))
 		return false;

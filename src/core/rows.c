@@ -9,7 +9,7 @@
 void
 rows_begin_row(Rows *rows, int nfields)
 {
-	char		header[2];
+	char header[2];
 
 	wire_put(header, 2, (uint64_t) nfields);
 	text_add_bytes(&rows->bytes, header, 2);
@@ -19,7 +19,7 @@ rows_begin_row(Rows *rows, int nfields)
 void
 rows_add_field(Rows *rows, const char *data, size_t length)
 {
-	char		header[4];
+	char header[4];
 
 	wire_put(header, 4, data == NULL ? UINT32_MAX : length);
 	text_add_bytes(&rows->bytes, header, 4);
@@ -39,19 +39,19 @@ rows_split(const Rows *rows, size_t *offset, int nfields, WireValue *values)
 	at += 2;
 	for (int i = 0; i < nfields; i++)
 	{
-		int32_t		length;
+		int32_t length;
 
 		if (end - at < 4)
 			return false;
 		length = (int32_t) wire_get(data + at, 4);
 		at += 4;
 		if (length == -1)
-			values[i] = (WireValue) {NULL, 0};
+			values[i] = (WireValue){NULL, 0};
 		else if (length < 0 || end - at < (size_t) length)
 			return false;
 		else
 		{
-			values[i] = (WireValue) {data + at, length};
+			values[i] = (WireValue){data + at, length};
 			at += (size_t) length;
 		}
 	}
@@ -62,11 +62,11 @@ rows_split(const Rows *rows, size_t *offset, int nfields, WireValue *values)
 bool
 rows_to_text(const Rows *rows, TextRows *result)
 {
-	WireValue  *values;
-	size_t		offset = 0;
-	size_t		next = 0;
+	WireValue *values;
+	size_t	   offset = 0;
+	size_t	   next = 0;
 
-	*result = (TextRows) {0};
+	*result = (TextRows){0};
 	if (rows->count == 0)
 		return true;
 	if (rows->bytes.length < 2)
@@ -78,7 +78,8 @@ rows_to_text(const Rows *rows, TextRows *result)
 	while (result->nrows < rows->count && rows_split(rows, &offset, result->ncolumns, values))
 	{
 		for (int i = 0; i < result->ncolumns; i++)
-			result->values[next++] = values[i].data ? str_copy_n(values[i].data, (size_t) values[i].length) : NULL;
+			result->values[next++] =
+				values[i].data ? str_copy_n(values[i].data, (size_t) values[i].length) : NULL;
 		result->nrows++;
 	}
 	core_free(values);

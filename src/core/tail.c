@@ -11,9 +11,9 @@
 void
 tail_begin_sweep(Tail *tail, int track, Bound top)
 {
-	Track	   *sweeping = &tail->tracks[track];
+	Track *sweeping = &tail->tracks[track];
 
-	mark_set(&sweeping->sweep, (Bound) {0}, 0, NULL);
+	mark_set(&sweeping->sweep, (Bound){0}, 0, NULL);
 	sweeping->top = top;
 	sweeping->full = false;
 }
@@ -50,10 +50,10 @@ avoid_ranges(const Position *position, bool trust_strides, TailRead *read)
 	for (; at < position->nranges; at++)
 	{
 		const KeyRange *range = &position->ranges[at];
-		int64_t		gap = from.side == SIDE_START ? INT64_MAX : key_distance(next, range->first);
+		int64_t			gap = from.side == SIDE_START ? INT64_MAX : key_distance(next, range->first);
 
-		if (bound_compare((Bound) {SIDE_AFTER, range->first}, read->to) > 0 || (range->step != 1 && !trust_strides) ||
-			gap > TAIL_MAX_LISTED_KEYS - read->nkeys)
+		if (bound_compare((Bound){SIDE_AFTER, range->first}, read->to) > 0 ||
+			(range->step != 1 && !trust_strides) || gap > TAIL_MAX_LISTED_KEYS - read->nkeys)
 			break;
 		for (int64_t i = 0; i < gap; i++)
 			read->keys[read->nkeys++] = key_add(next, i);
@@ -62,7 +62,7 @@ avoid_ranges(const Position *position, bool trust_strides, TailRead *read)
 	}
 	if (listed)
 	{
-		read->to = bound_min(read->to, (Bound) {SIDE_AFTER, key_add(next, -1)});
+		read->to = bound_min(read->to, (Bound){SIDE_AFTER, key_add(next, -1)});
 		return read->nkeys == 0;
 	}
 
@@ -70,9 +70,10 @@ avoid_ranges(const Position *position, bool trust_strides, TailRead *read)
 	{
 		const KeyRange *range = &position->ranges[at];
 
-		if ((range->step == 1 || trust_strides) && key_distance(range->first, range->last) / range->step >= LARGE_RANGE)
+		if ((range->step == 1 || trust_strides) &&
+			key_distance(range->first, range->last) / range->step >= LARGE_RANGE)
 		{
-			read->to = bound_min(read->to, (Bound) {SIDE_AFTER, key_add(range->first, -1)});
+			read->to = bound_min(read->to, (Bound){SIDE_AFTER, key_add(range->first, -1)});
 			break;
 		}
 	}
@@ -107,10 +108,11 @@ tail_next_read(Tail *tail, TailRead *read)
 	for (int i = 0; i < tail->ntracks; i++)
 	{
 		const Track *track = &tail->tracks[i];
-		Bound		mark = track->position.mark.bound;
+		Bound		 mark = track->position.mark.bound;
 
 		if (mark.side == SIDE_WITHIN)
-			return plan_read(tail, i, true, bound_max(track->fence.limit, (Bound) {SIDE_AFTER, mark.key}), read);
+			return plan_read(tail, i, true, bound_max(track->fence.limit, (Bound){SIDE_AFTER, mark.key}),
+							 read);
 	}
 
 	for (int i = 0; i < tail->ntracks; i++)
@@ -122,12 +124,12 @@ tail_next_read(Tail *tail, TailRead *read)
 	for (int i = 0; i < tail->ntracks; i++)
 	{
 		const Track *track = &tail->tracks[i];
-		Bound		mark = track->position.mark.bound;
-		Bound		top = track->top;
+		Bound		 mark = track->position.mark.bound;
+		Bound		 top = track->top;
 
 		/* In order, only the key that the mark stands before is safe: more rows may take it, but none a lower one. */
 		if (tail->ordered)
-			top = mark.side == SIDE_BEFORE ? bound_min(top, (Bound) {SIDE_AFTER, mark.key}) : mark;
+			top = mark.side == SIDE_BEFORE ? bound_min(top, (Bound){SIDE_AFTER, mark.key}) : mark;
 		if (!track->full && plan_read(tail, i, false, top, read))
 			return true;
 	}
@@ -143,7 +145,7 @@ page_key(const Tail *tail, const TailPage *page, int row, int track)
 static RowVersion
 page_version(const Tail *tail, const TailPage *page, int row, int track)
 {
-	RowVersion	version = {page_key(tail, page, row, track), 0, 0};
+	RowVersion version = {page_key(tail, page, row, track), 0, 0};
 
 	if (page->identity != NULL)
 	{
@@ -158,7 +160,7 @@ others_have_passed(Tail *tail, const TailPage *page, int row, int track)
 {
 	for (int i = 0; i < tail->ntracks; i++)
 	{
-		RowVersion	version;
+		RowVersion version;
 
 		if (i == track || page->nulls[row * tail->ntracks + i])
 			continue;
@@ -171,8 +173,8 @@ others_have_passed(Tail *tail, const TailPage *page, int row, int track)
 
 typedef struct Copy
 {
-	uint64_t	content;
-	int			row;
+	uint64_t content;
+	int		 row;
 } Copy;
 
 static int
@@ -190,11 +192,11 @@ compare_copies(const void *a, const void *b)
 static void
 number_copies(TailPage *page)
 {
-	Copy	   *copies = core_alloc(sizeof(Copy) * (size_t) page->count);
-	uint64_t	nth = 0;
+	Copy	*copies = core_alloc(sizeof(Copy) * (size_t) page->count);
+	uint64_t nth = 0;
 
 	for (int row = 0; row < page->count; row++)
-		copies[row] = (Copy) {page->content[row], row};
+		copies[row] = (Copy){page->content[row], row};
 	qsort(copies, (size_t) page->count, sizeof(Copy), compare_copies);
 	for (int i = 0; i < page->count; i++)
 	{
@@ -207,15 +209,16 @@ number_copies(TailPage *page)
 static bool
 starts_key(const Tail *tail, const TailPage *page, int row, int track)
 {
-	return row == 0 || key_compare(page_key(tail, page, row - 1, track), page_key(tail, page, row, track)) != 0;
+	return row == 0 ||
+		   key_compare(page_key(tail, page, row - 1, track), page_key(tail, page, row, track)) != 0;
 }
 
 /* Move the read's cursor past the rows used.  False if it stays where it was. */
 static bool
 end_page(Tail *tail, const TailRead *read, const TailPage *page)
 {
-	Track	   *track = &tail->tracks[read->track];
-	Key			last;
+	Track *track = &tail->tracks[read->track];
+	Key	   last;
 
 	if (page->complete && page->used == page->count)
 	{
@@ -227,14 +230,14 @@ end_page(Tail *tail, const TailRead *read, const TailPage *page)
 
 	last = page_key(tail, page, page->used - 1, read->track);
 	if (track->ranges || (page->used < page->count && starts_key(tail, page, page->used, read->track)))
-		move_cursor(track, read->settling, (Bound) {SIDE_AFTER, last});
+		move_cursor(track, read->settling, (Bound){SIDE_AFTER, last});
 	else if (tail->has_identity)
 	{
-		move_cursor(track, read->settling, (Bound) {SIDE_BEFORE, last});
+		move_cursor(track, read->settling, (Bound){SIDE_BEFORE, last});
 		page->mark_within(page, page->used - 1, last, read->settling ? &track->position.mark : &track->sweep);
 	}
-	else if (bound_compare(read->from->bound, (Bound) {SIDE_BEFORE, last}) < 0)
-		move_cursor(track, read->settling, (Bound) {SIDE_BEFORE, last});
+	else if (bound_compare(read->from->bound, (Bound){SIDE_BEFORE, last}) < 0)
+		move_cursor(track, read->settling, (Bound){SIDE_BEFORE, last});
 	else
 		return false;
 	return true;
@@ -243,9 +246,9 @@ end_page(Tail *tail, const TailRead *read, const TailPage *page)
 bool
 tail_apply(Tail *tail, const TailRead *read, TailPage *page, int64_t wanted)
 {
-	Track	   *track = &tail->tracks[read->track];
-	bool		whole_keys = !track->ranges && !tail->has_identity;
-	int			usable = page->count;
+	Track *track = &tail->tracks[read->track];
+	bool   whole_keys = !track->ranges && !tail->has_identity;
+	int	   usable = page->count;
 
 	if (!tail->has_identity && page->identity != NULL)
 		number_copies(page);
@@ -260,16 +263,17 @@ tail_apply(Tail *tail, const TailRead *read, TailPage *page, int64_t wanted)
 	page->delivered = 0;
 	for (page->used = 0; page->used < usable; page->used++)
 	{
-		int			row = page->used;
-		RowVersion	version = page_version(tail, page, row, read->track);
+		int		   row = page->used;
+		RowVersion version = page_version(tail, page, row, read->track);
 
 		if (page->delivered >= wanted && (!whole_keys || starts_key(tail, page, row, read->track)))
 			break;
 		page->deliver[row] = false;
 		if (position_has(&track->position, &version))
 			continue;
-		if (!read->settling && !(track->ranges ? position_add_key(&track->position, version.key, tail->remember_limit) :
-								 position_add_row(&track->position, &version, tail->remember_limit)))
+		if (!read->settling &&
+			!(track->ranges ? position_add_key(&track->position, version.key, tail->remember_limit) :
+							  position_add_row(&track->position, &version, tail->remember_limit)))
 		{
 			track->full = true;
 			return true;
@@ -283,7 +287,7 @@ tail_apply(Tail *tail, const TailRead *read, TailPage *page, int64_t wanted)
 char *
 tail_print(const Tail *tail, bool marks_only)
 {
-	Text		out = {0};
+	Text out = {0};
 
 	for (int i = 0; i < tail->ntracks; i++)
 	{
@@ -300,7 +304,7 @@ tail_parse(Tail *tail, const char *text)
 		return true;
 	for (int i = 0; i < tail->ntracks; i++)
 	{
-		Track	   *track = &tail->tracks[i];
+		Track *track = &tail->tracks[i];
 
 		if ((i > 0 && !str_take(&text, " | ")) || !position_scan(&text, &track->position))
 			return false;

@@ -11,7 +11,7 @@
 void
 text_reserve(Text *text, size_t more)
 {
-	size_t		needed = text->length + more + 1;
+	size_t needed = text->length + more + 1;
 
 	if (needed <= text->capacity)
 		return;
@@ -47,8 +47,8 @@ static void text_add_va(Text *text, const char *format, va_list arguments) CORE_
 static void
 text_add_va(Text *text, const char *format, va_list arguments)
 {
-	va_list		again;
-	int			length;
+	va_list again;
+	int		length;
 
 	va_copy(again, arguments);
 	length = vsnprintf(NULL, 0, format, again);
@@ -63,7 +63,7 @@ text_add_va(Text *text, const char *format, va_list arguments)
 void
 text_addf(Text *text, const char *format, ...)
 {
-	va_list		arguments;
+	va_list arguments;
 
 	va_start(arguments, format);
 	text_add_va(text, format, arguments);
@@ -88,7 +88,7 @@ static const char hex_digits[] = "0123456789abcdef";
 void
 text_add_hex(Text *text, uint64_t value)
 {
-	char		digits[16];
+	char digits[16];
 
 	for (int i = 0; i < 16; i++)
 		digits[i] = hex_digits[value >> (60 - 4 * i) & 15];
@@ -105,7 +105,7 @@ text_string(Text *text)
 char *
 str_copy_n(const char *string, size_t length)
 {
-	char	   *copy = core_alloc(length + 1);
+	char *copy = core_alloc(length + 1);
 
 	memcpy(copy, string, length);
 	return copy;
@@ -120,8 +120,8 @@ str_copy(const char *string)
 char *
 str_format(const char *format, ...)
 {
-	Text		text = {0};
-	va_list		arguments;
+	Text	text = {0};
+	va_list arguments;
 
 	va_start(arguments, format);
 	text_add_va(&text, format, arguments);
@@ -144,9 +144,9 @@ str_take_hex(const char **cursor, uint64_t *value)
 	*value = 0;
 	for (int i = 0; i < 16; i++)
 	{
-		const char *digit = memchr(hex_digits, (*cursor)[i], 16);
+		const char *digit = strchr(hex_digits, (*cursor)[i]);
 
-		if (digit == NULL)
+		if (digit == NULL || *digit == '\0')
 			return false;
 		*value = *value << 4 | (uint64_t) (digit - hex_digits);
 	}
@@ -180,8 +180,8 @@ str_same(const char *a, const char *b)
 int
 str_find_name(const char *const *names, int count, const char *name)
 {
-	int			found = -1;
-	int			near = 0;
+	int found = -1;
+	int near = 0;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -198,14 +198,14 @@ str_find_name(const char *const *names, int count, const char *name)
 bool
 core_fail(CoreError *error, const char *sqlstate, const char *hint, const char *format, ...)
 {
-	Text		message = {0};
-	va_list		arguments;
+	Text	message = {0};
+	va_list arguments;
 
 	va_start(arguments, format);
 	text_add_va(&message, format, arguments);
 	va_end(arguments);
 
-	*error = (CoreError) {.message = message.data, .hint = hint};
+	*error = (CoreError){.message = message.data, .hint = hint};
 	(void) snprintf(error->sqlstate, sizeof(error->sqlstate), "%s", sqlstate);
 	return false;
 }

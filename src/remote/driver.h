@@ -12,11 +12,11 @@
 
 typedef enum DriverStatus
 {
-	DRIVER_WAIT,				/* call again when "socket" has one of "events" */
-	DRIVER_FULL,				/* there may be more, but the caller has enough for now */
+	DRIVER_WAIT, /* call again when "socket" has one of "events" */
+	DRIVER_FULL, /* there may be more, but the caller has enough for now */
 	DRIVER_DONE,
-	DRIVER_FAILED,				/* the statement failed; the connection is idle again */
-	DRIVER_BROKEN				/* the connection is of no more use */
+	DRIVER_FAILED, /* the statement failed; the connection is idle again */
+	DRIVER_BROKEN  /* the connection is of no more use */
 } DriverStatus;
 
 /* A result column is not of the type asked for: the table has changed since it was described. */
@@ -28,8 +28,8 @@ typedef struct Driver Driver;
 typedef struct Connection
 {
 	const Driver *driver;
-	pgsocket	socket;
-	uint32		events;			/* WL_SOCKET_READABLE and WL_SOCKET_WRITEABLE */
+	pgsocket	  socket;
+	uint32		  events; /* WL_SOCKET_READABLE and WL_SOCKET_WRITEABLE */
 } Connection;
 
 struct Driver
@@ -39,25 +39,25 @@ struct Driver
 	 * connection and cancels its statement.  "endpoint" outlives it.  With
 	 * "need_password", a server that does not ask for one is refused.
 	 */
-	Connection *(*create) (const Endpoint *endpoint, bool need_password);
+	Connection *(*create)(const Endpoint *endpoint, bool need_password);
 
 	/* Start or go on connecting: WAIT, DONE or BROKEN.  The caller keeps the time limit. */
-	DriverStatus (*connect) (Connection *connection, CoreError *error);
+	DriverStatus (*connect)(Connection *connection, CoreError *error);
 
 	/*
 	 * Queue one statement on an idle connection.  With no fields, whatever
 	 * columns it returns come as text.  Both arguments outlive the statement.
 	 */
-	void		(*send) (Connection *connection, const char *sql, const WireField *fields, int nfields);
+	void (*send)(Connection *connection, const char *sql, const WireField *fields, int nfields);
 
 	/* Add the whole rows that have arrived to "rows", stopping soon after it holds "max_bytes". */
-	DriverStatus (*receive) (Connection *connection, Rows *rows, size_t max_bytes, CoreError *error);
+	DriverStatus (*receive)(Connection *connection, Rows *rows, size_t max_bytes, CoreError *error);
 
 	/* For an idle connection: false if it is known to be lost. */
-	bool		(*is_alive) (Connection *connection);
+	bool (*is_alive)(Connection *connection);
 
 	/* The channel of the next notification that is_alive has read, or NULL.  May itself be NULL. */
-	char	   *(*next_notification) (Connection *connection);
+	char *(*next_notification)(Connection *connection);
 };
 
 extern const Driver libpq_driver;

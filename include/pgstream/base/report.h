@@ -6,7 +6,7 @@
 
 extern void report_error(const CoreError *error) pg_attribute_noreturn();
 
-extern int	sqlstate_code(const char *sqlstate);
+extern int sqlstate_code(const char *sqlstate);
 
 /* Might the same work succeed later, with nothing changed by the user? */
 extern bool fault_is_transient(int sqlerrcode);

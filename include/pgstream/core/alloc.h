@@ -14,7 +14,7 @@ extern void *core_alloc(size_t size);
 
 /* Both take NULL.  Memory that core_realloc adds is not zeroed. */
 extern void *core_realloc(void *memory, size_t size);
-extern void core_free(void *memory);
+extern void	 core_free(void *memory);
 
 #define CORE_LENGTH(array) ((int) (sizeof(array) / sizeof((array)[0])))
 

@@ -11,17 +11,17 @@
 
 typedef struct CalendarTime
 {
-	int			year;			/* 0 is 1 BC */
-	int			month;
-	int			day;
-	int			hour;
-	int			minute;
-	int			second;
-	int			micro;
+	int year; /* 0 is 1 BC */
+	int month;
+	int day;
+	int hour;
+	int minute;
+	int second;
+	int micro;
 } CalendarTime;
 
 /* False if there is no such time, or PostgreSQL could not hold it. */
-extern bool calendar_to_micros(const CalendarTime *time, int64_t *micros);
+extern bool			calendar_to_micros(const CalendarTime *time, int64_t *micros);
 extern CalendarTime calendar_from_micros(int64_t micros);
 
 /* The greatest multiple of "tick" that is not above "micros". */

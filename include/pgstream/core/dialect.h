@@ -14,7 +14,7 @@
 typedef enum TypeClass
 {
 	CLASS_OTHER,
-	CLASS_INTEGER,				/* fits an int64_t */
+	CLASS_INTEGER, /* fits an int64_t */
 	CLASS_DECIMAL,
 	CLASS_FLOAT,
 	CLASS_DATE,
@@ -28,36 +28,36 @@ typedef enum TypeClass
 typedef struct RemoteColumn
 {
 	const char *name;
-	const char *type_name;		/* as the source spells it */
-	const char *local_type;		/* the PostgreSQL type that holds its every value */
+	const char *type_name;	/* as the source spells it */
+	const char *local_type; /* the PostgreSQL type that holds its every value */
 	TypeClass	type_class;
-	uint32_t	type_id;		/* PostgreSQL: the OID of its base type */
-	int			scale;			/* digits after the point, or -1 if any; for bits, how many */
+	uint32_t	type_id; /* PostgreSQL: the OID of its base type */
+	int			scale;	 /* digits after the point, or -1 if any; for bits, how many */
 	bool		nullable;
-	bool		reads_null;		/* NULL may be delivered, even if it cannot be stored */
-	bool		serial;			/* its default is the next value of a counter */
-	bool		unique;			/* by an index on it alone */
-	bool		indexed;		/* it leads an ordered index */
-	int			key_position;	/* in the primary key, from 1; or 0 */
-	const char *sequence;		/* PostgreSQL: the OID of the counter, or NULL */
-	const char *sequence_name;	/* its quoted name, if the user may SELECT from it */
+	bool		reads_null;	   /* NULL may be delivered, even if it cannot be stored */
+	bool		serial;		   /* its default is the next value of a counter */
+	bool		unique;		   /* by an index on it alone */
+	bool		indexed;	   /* it leads an ordered index */
+	int			key_position;  /* in the primary key, from 1; or 0 */
+	const char *sequence;	   /* PostgreSQL: the OID of the counter, or NULL */
+	const char *sequence_name; /* its quoted name, if the user may SELECT from it */
 	int64_t		sequence_cache;
 } RemoteColumn;
 
 typedef struct RemoteTable
 {
-	const char *schema;
-	const char *name;
-	bool		is_view;		/* its rows are stored elsewhere */
-	int			ncolumns;
+	const char	 *schema;
+	const char	 *name;
+	bool		  is_view; /* its rows are stored elsewhere */
+	int			  ncolumns;
 	RemoteColumn *columns;
 } RemoteTable;
 
 /* The local column that a remote one is read into. */
 typedef struct LocalType
 {
-	TypeClass	type_class;
-	uint32_t	type_id;
+	TypeClass type_class;
+	uint32_t  type_id;
 } LocalType;
 
 #define SCRIPT_MAX_STATEMENTS 8
@@ -67,109 +67,112 @@ typedef struct Script
 {
 	int			count;
 	const char *sql[SCRIPT_MAX_STATEMENTS];
-	bool		may_fail[SCRIPT_MAX_STATEMENTS];	/* a refusal reads as a result of -1 rows */
+	bool		may_fail[SCRIPT_MAX_STATEMENTS]; /* a refusal reads as a result of -1 rows */
 } Script;
 
 /* What a source can tell of its writers. */
 typedef struct Visibility
 {
-	bool		fence;			/* its open transactions can be listed */
+	bool		fence; /* its open transactions can be listed */
 	bool		standby;
-	const char *fence_note;		/* a sentence on that, with the remedy if they cannot */
-	const char *hazard;			/* a sentence on why no fence keeps the promise; or NULL */
-	const char *zone;			/* of its sessions, where that shapes values read as text */
+	const char *fence_note; /* a sentence on that, with the remedy if they cannot */
+	const char *hazard;		/* a sentence on why no fence keeps the promise; or NULL */
+	const char *zone;		/* of its sessions, where that shapes values read as text */
 } Visibility;
 
 /* The columns of the one row that Dialect.state_sql returns. */
 typedef enum StateColumn
 {
-	STATE_SHAPE,				/* changes when the table's columns do */
-	STATE_TABLE_ID,				/* changes when the table is made anew */
-	STATE_TABLE_FILE,			/* changes when it is truncated or rewritten */
-	STATE_COUNTER_FILE,			/* changes when the key's counter is restarted */
-	STATE_COUNTER,				/* the last key drawn; NULL if unknown */
-	STATE_CLOCK,				/* the source's time */
-	STATE_OLDEST,				/* the earliest time that a writer may yet use */
-	STATE_LOCAL_CLOCK,			/* the same two, in the source's zone */
-	STATE_LOCAL_OLDEST
+	STATE_SHAPE,		/* changes when the table's columns do */
+	STATE_TABLE_ID,		/* changes when the table is made anew */
+	STATE_TABLE_FILE,	/* changes when it is truncated or rewritten */
+	STATE_COUNTER_FILE, /* changes when the key's counter is restarted */
+	STATE_COUNTER,		/* the last key drawn; NULL if unknown */
+	STATE_CLOCK,		/* the source's time */
+	STATE_OLDEST,		/* the earliest time that a writer may yet use */
+	STATE_LOCAL_CLOCK,	/* the same two, in the source's zone */
+	STATE_LOCAL_OLDEST,
+	STATE_OLDEST_WRITER /* who holds "oldest" back, or NULL */
 } StateColumn;
 
 /* A setting that a URI's query string may hold. */
 typedef struct DialectSetting
 {
 	const char *name;
-	const char *attribute;		/* what the driver calls it */
-	bool		privileged;		/* it names a file or a secret on this server */
+	const char *attribute;	/* what the driver calls it */
+	bool		privileged; /* it names a file or a secret on this server */
 } DialectSetting;
 
 /* What a driver's error comes to. */
 typedef struct DialectFault
 {
-	int			native;			/* the source's own code */
-	const char *sqlstate;		/* PostgreSQL's nearest */
+	int			native;	  /* the source's own code */
+	const char *sqlstate; /* PostgreSQL's nearest */
 } DialectFault;
 
 typedef struct Dialect
 {
-	const char *name;			/* the value of the "dialect" option */
+	const char *name; /* the value of the "dialect" option */
 	const char *title;
 
 	/* Connecting.  Lists end with a NULL or zero entry. */
-	const char *const *schemes;
-	const char *const *jdbc_classes;
-	int			default_port;
+	const char *const	 *schemes;
+	const char *const	 *jdbc_classes;
+	int					  default_port;
 	const DialectSetting *settings;
-	const char *host_attribute;
-	const char *port_attribute;
-	const char *database_attribute;
-	const char *user_attribute;
-	const char *password_attribute;
-	const char *const *fixed_attributes;	/* name, value, name, ...; settings override them */
-	const char *const *odbc_drivers;	/* parts of driver names, best first; NULL for libpq */
-	const char *odbc_package;	/* the Debian package of its driver */
-	const char *const *session_sql; /* for each new connection */
-	const DialectFault *faults;
-	bool		schema_is_database;
+	const char			 *host_attribute;
+	const char			 *port_attribute;
+	const char			 *database_attribute;
+	const char			 *user_attribute;
+	const char			 *password_attribute;
+	const char *const	 *fixed_attributes; /* name, value, name, ...; settings override them */
+	const char *const	 *odbc_drivers;		/* parts of driver names, best first; NULL for libpq */
+	const char			 *odbc_package;		/* the Debian package of its driver */
+	const char *const	 *session_sql;		/* for each new connection */
+	const DialectFault	 *faults;
+	bool				  schema_is_database;
 
-	void		(*quote_name) (Text *sql, const char *name);
-	void		(*quote_string) (Text *sql, const char *string);
+	void (*quote_name)(Text *sql, const char *name);
+	void (*quote_string)(Text *sql, const char *string);
 
 	/* Rows of (schema, name, is_view) for the relations that have this name in any case. */
-	void		(*find_sql) (Text *sql, const char *schema, const char *name);
+	void (*find_sql)(Text *sql, const char *schema, const char *name);
 
 	/* A row for each column, which read_column understands. */
-	void		(*columns_sql) (Text *sql, const RemoteTable *table);
-	void		(*read_column) (const TextRows *rows, int row, RemoteColumn *column);
+	void (*columns_sql)(Text *sql, const RemoteTable *table);
+	void (*read_column)(const TextRows *rows, int row, RemoteColumn *column);
 
 	/* An expression that gives "column" in the form best turned into "local". */
-	WireField	(*select_column) (Text *sql, const RemoteColumn *column, LocalType local);
+	WireField (*select_column)(Text *sql, const RemoteColumn *column, LocalType local);
 
 	/* Breaking ties: what to sort by, that as text, and the text as a constant again. */
-	void		(*order_column) (Text *sql, const RemoteColumn *column);
-	WireField	(*select_order) (Text *sql, const RemoteColumn *column);
-	void		(*order_constant) (Text *sql, const RemoteColumn *column, const char *value);
+	void (*order_column)(Text *sql, const RemoteColumn *column);
+	WireField (*select_order)(Text *sql, const RemoteColumn *column);
+	void (*order_constant)(Text *sql, const RemoteColumn *column, const char *value);
 
-	void		(*key_constant) (Text *sql, KeyType type, Key key);
+	void (*key_constant)(Text *sql, KeyType type, Key key);
 
 	/* The lowest date that is one; anything lower stands for NULL.  NULL if all are. */
 	const char *first_date;
 
 	/* True if a key written by hand does not move the counter, which then caps the mark. */
-	bool		counter_is_ceiling;
+	bool counter_is_ceiling;
 
-	void		(*visibility_sql) (Script *script, const RemoteTable *table);
-	void		(*read_visibility) (const TextRows *results, Visibility *visibility);
+	void (*visibility_sql)(Script *script, const RemoteTable *table);
+	void (*read_visibility)(const TextRows *results, Visibility *visibility);
 
-	void		(*state_sql) (Text *sql, const RemoteTable *table, const RemoteColumn *key, const Visibility *visibility);
+	void (*state_sql)(Text *sql, const RemoteTable *table, const RemoteColumn *key,
+					  const Visibility *visibility);
 
 	/*
 	 * List open transactions.  "sequences" holds the OIDs of the counters that
 	 * all keys come from, or is NULL.  read_fence is false if the answer is
 	 * stale.  Answers come at most once in fence_pause_ms for a whole server.
 	 */
-	void		(*fence_sql) (Script *script, const RemoteTable *table, const char *sequences, const Visibility *visibility, uint64_t nonce);
-	bool		(*read_fence) (const TextRows *results, const Visibility *visibility, OpenList *list);
-	int			fence_pause_ms;
+	void (*fence_sql)(Script *script, const RemoteTable *table, const char *sequences,
+					  const Visibility *visibility, uint64_t nonce);
+	bool (*read_fence)(const TextRows *results, const Visibility *visibility, OpenList *list);
+	int fence_pause_ms;
 } Dialect;
 
 extern const Dialect dialect_postgres;

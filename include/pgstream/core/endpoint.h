@@ -15,14 +15,14 @@ typedef struct Attribute
 typedef struct Endpoint
 {
 	const Dialect *dialect;
-	const char *address;		/* "host:port", for messages; holds no secret */
-	const char *database;		/* or NULL */
-	const char *driver;			/* an ODBC driver's name or library; NULL to look for one */
-	const char *password;		/* or NULL; also among the attributes */
-	const char *init_sql;		/* or NULL */
-	int64_t		connect_timeout_ms; /* or OPTION_UNLIMITED */
-	int			nattributes;
-	Attribute  *attributes;
+	const char	  *address;			   /* "host:port", for messages; holds no secret */
+	const char	  *database;		   /* or NULL */
+	const char	  *driver;			   /* an ODBC driver's name or library; NULL to look for one */
+	const char	  *password;		   /* or NULL; also among the attributes */
+	const char	  *init_sql;		   /* or NULL */
+	int64_t		   connect_timeout_ms; /* or OPTION_UNLIMITED */
+	int			   nattributes;
+	Attribute	  *attributes;
 
 	/* If set, what in the options only a superuser may ask for, as a noun phrase. */
 	const char *privileged;

@@ -14,6 +14,7 @@ typedef struct CoreError
 } CoreError;
 
 /* Fill "error" and return false, so that a caller can "return core_fail(...)". */
-extern bool core_fail(CoreError *error, const char *sqlstate, const char *hint, const char *format, ...) CORE_PRINTF(4, 5);
+extern bool core_fail(CoreError *error, const char *sqlstate, const char *hint, const char *format, ...)
+	CORE_PRINTF(4, 5);
 
 #endif

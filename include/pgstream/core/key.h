@@ -9,7 +9,7 @@
 typedef enum KeyType
 {
 	KEY_NUMBER,
-	KEY_DATE,					/* times count microseconds from 2000-01-01 */
+	KEY_DATE, /* times count microseconds from 2000-01-01 */
 	KEY_TIMESTAMP,
 	KEY_TIMESTAMPTZ
 } KeyType;
@@ -22,15 +22,15 @@ typedef enum KeyType
  */
 typedef struct Key
 {
-	int64_t		high;
-	int64_t		low;
-	int64_t		fraction;
+	int64_t high;
+	int64_t low;
+	int64_t fraction;
 } Key;
 
 static inline Key
 key_from_int(int64_t value)
 {
-	Key			key = {value / KEY_BASE, value % KEY_BASE, 0};
+	Key key = {value / KEY_BASE, value % KEY_BASE, 0};
 
 	if (key.low < 0)
 	{
@@ -50,7 +50,7 @@ key_compare(Key a, Key b)
 	return (a.fraction > b.fraction) - (a.fraction < b.fraction);
 }
 
-extern Key	key_add(Key key, int64_t amount);
+extern Key key_add(Key key, int64_t amount);
 
 /* The whole part of "to - from", kept within what an int64_t holds. */
 extern int64_t key_distance(Key from, Key to);

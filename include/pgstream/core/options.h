@@ -73,13 +73,13 @@ typedef enum OptionPlace
 /* Starts as {0}. */
 typedef struct Options
 {
-	const char *values[OPT_COUNT];	/* NULL where unset */
-	bool		monotonic;		/* query_col was built from monotonic_<column> options */
+	const char *values[OPT_COUNT]; /* NULL where unset */
+	bool		monotonic;		   /* query_col was built from monotonic_<column> options */
 } Options;
 
 typedef struct NameList
 {
-	int			count;
+	int			 count;
 	const char **names;
 } NameList;
 
@@ -87,22 +87,23 @@ typedef struct NameList
  * Add one option to those of a single object.  Refuses unknown names,
  * duplicates and bad values.  With a NULL value, only the name is checked.
  */
-extern bool options_set(Options *options, OptionPlace place, const char *name, const char *value, CoreError *error);
+extern bool options_set(Options *options, OptionPlace place, const char *name, const char *value,
+						CoreError *error);
 
 /* Lay "later" over "options". */
 extern void options_override(Options *options, const Options *later);
 
 extern const char *option_name(OptionId id);
-extern bool option_is_set(const Options *options, OptionId id);
+extern bool		   option_is_set(const Options *options, OptionId id);
 
 /*
  * The value, or else the default.  With neither: NULL, false, 0 or an empty
  * list.  A keyword comes back in lower case, a duration in milliseconds.
  */
 extern const char *option_text(const Options *options, OptionId id);
-extern bool option_is(const Options *options, OptionId id, const char *keyword);
-extern bool option_bool(const Options *options, OptionId id);
-extern int64_t option_number(const Options *options, OptionId id);
-extern NameList option_list(const Options *options, OptionId id);
+extern bool		   option_is(const Options *options, OptionId id, const char *keyword);
+extern bool		   option_bool(const Options *options, OptionId id);
+extern int64_t	   option_number(const Options *options, OptionId id);
+extern NameList	   option_list(const Options *options, OptionId id);
 
 #endif

@@ -17,19 +17,19 @@
 
 typedef struct Mark
 {
-	Bound		bound;
+	Bound bound;
 
 	/* With SIDE_WITHIN: the tie-breaking columns of the last row passed, as text. */
-	int			nidentity;
-	char	   *identity[MARK_MAX_IDENTITY];
+	int	  nidentity;
+	char *identity[MARK_MAX_IDENTITY];
 } Mark;
 
 /* The keys first, first + step, ... last. */
 typedef struct KeyRange
 {
-	Key			first;
-	Key			last;
-	int64_t		step;
+	Key		first;
+	Key		last;
+	int64_t step;
 } KeyRange;
 
 /* Matches any content, and takes on the first that it meets. */
@@ -37,9 +37,9 @@ typedef struct KeyRange
 
 typedef struct RowVersion
 {
-	Key			key;
-	uint64_t	identity;		/* hashes */
-	uint64_t	content;
+	Key		 key;
+	uint64_t identity; /* hashes */
+	uint64_t content;
 } RowVersion;
 
 /* Starts as {0}, plus its type.  Both arrays are sorted, and lie above the mark. */
@@ -59,7 +59,7 @@ typedef struct Position
 extern void mark_set(Mark *mark, Bound bound, int nidentity, char *const *identity);
 
 /* The index of the first range that does not end below "key". */
-extern int	position_find_range(const Position *position, Key key);
+extern int position_find_range(const Position *position, Key key);
 
 /* Is this version at or below the mark, or remembered?  For a mark within its key, only the latter counts. */
 extern bool position_has(Position *position, const RowVersion *row);
@@ -72,7 +72,7 @@ extern bool position_add_key(Position *position, Key key, int limit);
 extern bool position_add_row(Position *position, const RowVersion *row, int limit);
 
 /* Room for one more at the end; for readers of text. */
-extern KeyRange *position_append_range(Position *position);
+extern KeyRange	  *position_append_range(Position *position);
 extern RowVersion *position_append_row(Position *position);
 
 /* Forget what the mark has passed. */

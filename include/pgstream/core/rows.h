@@ -14,45 +14,45 @@
 
 typedef enum WireType
 {
-	WIRE_TEXT,					/* UTF-8 from ODBC; the database's encoding from PostgreSQL */
+	WIRE_TEXT, /* UTF-8 from ODBC; the database's encoding from PostgreSQL */
 	WIRE_BYTES,
-	WIRE_INT8,					/* a signed 64-bit integer */
-	WIRE_FLOAT8,				/* an IEEE double */
-	WIRE_TIMESTAMP,				/* 64-bit microseconds since 2000; if not in the calendar, its longer text */
-	WIRE_NATIVE					/* PostgreSQL's binary form of "type_id" */
+	WIRE_INT8,		/* a signed 64-bit integer */
+	WIRE_FLOAT8,	/* an IEEE double */
+	WIRE_TIMESTAMP, /* 64-bit microseconds since 2000; if not in the calendar, its longer text */
+	WIRE_NATIVE		/* PostgreSQL's binary form of "type_id" */
 } WireType;
 
 typedef struct WireField
 {
-	WireType	type;
-	uint32_t	type_id;		/* from PostgreSQL: the OID that the result column must have */
+	WireType type;
+	uint32_t type_id; /* from PostgreSQL: the OID that the result column must have */
 } WireField;
 
 /* Whole rows, end to end.  Starts as {0}. */
 typedef struct Rows
 {
-	Text		bytes;
-	int64_t		count;
+	Text	bytes;
+	int64_t count;
 } Rows;
 
 typedef struct WireValue
 {
-	const char *data;			/* NULL for SQL's NULL; not NUL-terminated */
+	const char *data; /* NULL for SQL's NULL; not NUL-terminated */
 	int32_t		length;
 } WireValue;
 
 /* A small result whose fields are all text. */
 typedef struct TextRows
 {
-	int			nrows;
-	int			ncolumns;
+	int			 nrows;
+	int			 ncolumns;
 	const char **values;
 } TextRows;
 
 static inline uint64_t
 wire_get(const char *bytes, int width)
 {
-	uint64_t	value = 0;
+	uint64_t value = 0;
 
 #pragma GCC unroll 8
 	for (int i = 0; i < width; i++)
@@ -91,6 +91,6 @@ text_rows_get(const TextRows *rows, int row, int column)
 
 /* NULL reads as 0, and as false.  True is spelled "1", "t" or "true". */
 extern int64_t text_rows_int(const TextRows *rows, int row, int column);
-extern bool text_rows_bool(const TextRows *rows, int row, int column);
+extern bool	   text_rows_bool(const TextRows *rows, int row, int column);
 
 #endif

@@ -19,23 +19,23 @@
 
 typedef struct Track
 {
-	Position	position;
-	Fence		fence;
-	bool		ranges;			/* its keys are whole and unique */
+	Position position;
+	Fence	 fence;
+	bool	 ranges; /* its keys are whole and unique */
 
-	Mark		sweep;			/* how far this poll's sweep has come */
-	Bound		top;			/* and where it ends */
-	bool		full;			/* it ended for lack of room */
+	Mark  sweep; /* how far this poll's sweep has come */
+	Bound top;	 /* and where it ends */
+	bool  full;	 /* it ended for lack of room */
 } Track;
 
 typedef struct Tail
 {
-	int			ntracks;
-	Track		tracks[TAIL_MAX_TRACKS];
-	bool		has_identity;	/* rows with one key can be sorted and told apart */
-	bool		ordered;
-	bool		thorough;		/* a sweep passes over no row that it has room for */
-	int			remember_limit;
+	int	  ntracks;
+	Track tracks[TAIL_MAX_TRACKS];
+	bool  has_identity; /* rows with one key can be sorted and told apart */
+	bool  ordered;
+	bool  thorough; /* a sweep passes over no row that it has room for */
+	int	  remember_limit;
 } Tail;
 
 /* The rows above "from" and not above "to", in (key, identity) order. */
@@ -45,7 +45,7 @@ typedef struct TailRead
 	bool		settling;
 	const Mark *from;
 	Bound		to;
-	int			nkeys;			/* if not 0, only rows with these keys */
+	int			nkeys; /* if not 0, only rows with these keys */
 	Key			keys[TAIL_MAX_LISTED_KEYS];
 } TailRead;
 
@@ -53,22 +53,22 @@ typedef struct TailRead
 typedef struct TailPage TailPage;
 struct TailPage
 {
-	int			count;
-	bool		complete;		/* there are no others */
-	Key		   *keys;			/* ntracks for each row */
-	bool	   *nulls;			/* likewise */
+	int	  count;
+	bool  complete; /* there are no others */
+	Key	 *keys;		/* ntracks for each row */
+	bool *nulls;	/* likewise */
 
 	/* Hashes, which a single track of ranges does without.  With no identity, tail_apply makes one up. */
-	uint64_t   *identity;
-	uint64_t   *content;
+	uint64_t *identity;
+	uint64_t *content;
 
 	/* Set "mark" to just after that row among those that share its key. */
-	void		(*mark_within) (const TailPage *page, int row, Key key, Mark *mark);
+	void (*mark_within)(const TailPage *page, int row, Key key, Mark *mark);
 
 	/* Filled by tail_apply, for the first "used" rows.  The rest will be read again. */
-	bool	   *deliver;
-	int			used;
-	int			delivered;
+	bool *deliver;
+	int	  used;
+	int	  delivered;
 };
 
 /* Start a sweep of one track, up to "top". */

@@ -11,9 +11,9 @@
 /* Starts as {0}.  After any append, "data" ends in a NUL that "length" leaves out. */
 typedef struct Text
 {
-	char	   *data;
-	size_t		length;
-	size_t		capacity;
+	char  *data;
+	size_t length;
+	size_t capacity;
 } Text;
 
 /* Make room for "more" bytes and the NUL. */
@@ -50,6 +50,6 @@ extern bool str_same(const char *a, const char *b);
  * The index of "name" in "names": the equal one, or else the only one that
  * differs just in case.  -1 if there is none.  NULL entries are passed over.
  */
-extern int	str_find_name(const char *const *names, int count, const char *name);
+extern int str_find_name(const char *const *names, int count, const char *name);
 
 #endif

@@ -1,0 +1,60 @@
+/* shared.h: pgstream's shared memory, which exists only if the library is preloaded. */
+#ifndef PGSTREAM_BASE_SHARED_H
+#define PGSTREAM_BASE_SHARED_H
+
+#include "datatype/timestamp.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+#include "utils/hsearch.h"
+
+#define MAX_WORKER_SLOTS 1024
+#define MAX_ACTIVITIES 2048
+#define NUM_GATES 64
+
+/* A worker that is wanted, for one owner's pumps in one database. */
+typedef struct WorkerSlot
+{
+	Oid	   database; /* InvalidOid if the slot is free */
+	Oid	   owner;	 /* InvalidOid for a scout, which finds the owners */
+	uint64 requests;
+	Latch *latch; /* NULL until a worker has taken the slot */
+} WorkerSlot;
+
+/* What a running pump is doing just now.  Times are 0, and lags negative, when unknown. */
+typedef struct Activity
+{
+	struct
+	{
+		int64 database;
+		int64 pump;
+	} key;
+	int			pid;
+	Oid			owner;
+	int64		lag_rows;
+	double		lag_seconds;
+	TimestampTz last_poll_at;
+	TimestampTz waiting_since;
+	TimestampTz next_retry_at;
+	char		waiting_on[64];
+	char		blocked_by[128];
+} Activity;
+
+typedef struct Shared
+{
+	LWLock	  *lock; /* guards the rest, and shared_activities */
+	Latch	  *launcher;
+	WorkerSlot slots[MAX_WORKER_SLOTS];
+	int64	   gates[NUM_GATES];
+} Shared;
+
+/* NULL without the preload. */
+extern Shared *shared;
+extern HTAB	  *shared_activities;
+
+/* From _PG_init. */
+extern void shared_request(void);
+
+/* True at most once in "pause_ms" for one name, across all processes if there is shared memory. */
+extern bool shared_gate_pass(const char *name, int pause_ms);
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * remote.h: running statements on a source, without blocking.
+ *
+ * A call borrows one of its server's connections, and gives it back when it is
+ * done or when its memory context goes.  Every statement is a transaction of
+ * its own unless the call says otherwise, and none may write.  Calls advance
+ * inside a local transaction, but may span many.
+ */
+#ifndef PGSTREAM_REMOTE_REMOTE_H
+#define PGSTREAM_REMOTE_REMOTE_H
+
+#include "pgstream/base/wait.h"
+#include "pgstream/core/endpoint.h"
+
+/* One address and login.  Lasts as long as the process. */
+typedef struct RemoteServer RemoteServer;
+
+typedef struct RemoteCall	  RemoteCall;
+typedef struct RemoteListener RemoteListener;
+
+/* As the current user may reach it with these options. */
+extern RemoteServer *remote_server(const char *name, const Options *options);
+
+/* This database, as the current user; its calls finish at once. */
+extern RemoteServer *remote_server_local(void);
+
+extern const Endpoint *remote_endpoint(const RemoteServer *server);
+
+/* Changes with each new connection, after which the server may be a restarted one. */
+extern uint64 remote_epoch(const RemoteServer *server);
+
+extern void remote_close_idle(void);
+
+extern RemoteCall *remote_call_script(RemoteServer *server, const Script *script);
+extern RemoteCall *remote_call_text(RemoteServer *server, const char *sql);
+
+/* Its rows go to "rows", and the call pauses whenever that holds "max_bytes". */
+extern RemoteCall *remote_call_rows(RemoteServer *server, const char *sql, const WireField *fields,
+									int nfields, Rows *rows, size_t max_bytes);
+
+/* Queue for one of the few connections that a process's pumps share, instead of opening another. */
+extern RemoteCall *remote_call_shared(RemoteCall *call);
+
+/* True if the call is done or paused; otherwise adds to "wait".  Faults are raised. */
+extern bool remote_call_advance(RemoteCall *call, Wait *wait);
+
+/* Advance, sleeping as need be. */
+extern void remote_call_wait(RemoteCall *call);
+
+extern bool remote_call_is_done(const RemoteCall *call);
+
+/* Give up on a paused call's other rows. */
+extern void remote_call_abandon(RemoteCall *call);
+
+/* One for each statement of a finished script, in the database's encoding. */
+extern const TextRows *remote_call_results(const RemoteCall *call);
+
+/* What an unfinished call is waiting for, as a noun phrase. */
+extern const char *remote_call_waiting_on(const RemoteCall *call);
+
+/* Text from this server, in the database's encoding. */
+extern char *remote_string(const RemoteServer *server, const char *bytes, int length);
+
+/* Follow a PostgreSQL server's channel, on a connection that all of its listeners share. */
+extern RemoteListener *remote_listen(RemoteServer *server, const char *channel);
+
+/* True if a notification has come, or may have been missed, since the last call.  Raises no fault of the server's. */
+extern bool remote_listener_heard(RemoteListener *listener, Wait *wait);
+
+/* In a worker, between transactions: take this server's own notifications. */
+extern void remote_hear_local(void);
+
+#endif

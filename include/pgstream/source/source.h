@@ -1,0 +1,118 @@
+/*
+ * source.h: anything that can be tailed.
+ *
+ * A source gathers rows without blocking, and hands them over as a batch,
+ * together with the checkpoint that follows them.  Whoever stores both in one
+ * transaction has each row exactly once.  After any error, delete the source's
+ * memory context and open it again at the last checkpoint stored.
+ */
+#ifndef PGSTREAM_SOURCE_SOURCE_H
+#define PGSTREAM_SOURCE_SOURCE_H
+
+#include "access/tupdesc.h"
+#include "datatype/timestamp.h"
+
+#include "pgstream/base/wait.h"
+#include "pgstream/core/options.h"
+
+typedef struct Checkpoint
+{
+	const char *position; /* shown to users, and accepted as "start"; NULL to begin where the options say */
+	const char *guard;	  /* what the position is only valid for; NULL if a user gave it */
+} Checkpoint;
+
+typedef struct Batch Batch;
+struct Batch
+{
+	MemoryContext context; /* delete it to free the batch */
+	TupleDesc	  desc;
+	int64		  count;
+	int64		  bytes;
+	TimestampTz	  started_at; /* when the read of its first row began */
+	int64		  first_row_ms;
+	int64		  read_ms;
+
+	/* Set when the batch is taken. */
+	Checkpoint	end;
+	const char *brief_end; /* a short position that is no later than "end" */
+
+	/* The next row, in the current memory context; false after the last. */
+	bool (*next)(Batch *batch, Datum *values, bool *nulls);
+};
+
+/* One line of check_source. */
+typedef struct Finding
+{
+	const char *item;
+	bool		ok;
+	const char *detail;
+	bool		risks_rows; /* worth a WARNING */
+} Finding;
+
+typedef struct SourceStatus
+{
+	bool		ready;	  /* it has been reached, and suits its options and checkpoint */
+	bool		stale;	  /* its definition has changed: open it again */
+	bool		dry;	  /* it has nothing more for now */
+	bool		at_end;	  /* finite: it has given all that it can of what was there at the start */
+	bool		moved;	  /* the checkpoint may differ from the last one taken */
+	int64		lag_rows; /* negative if unknown */
+	double		lag_seconds;
+	TimestampTz last_poll_at;
+	const char *waiting_on;
+	char		blocked_by[128];
+	const char *warning; /* rows are at risk; the caller clears it */
+} SourceStatus;
+
+typedef struct Source Source;
+
+typedef struct SourceMethods
+{
+	void (*advance)(Source *source, Wait *wait);
+	Batch *(*take)(Source *source);
+	List *(*inspect)(Source *source);
+} SourceMethods;
+
+struct Source
+{
+	const SourceMethods *methods;
+	bool				 overlaps; /* advancing it while a batch is written saves time */
+	TupleDesc			 desc;
+	const Options		*options; /* the relation's, under the reader's own */
+	SourceStatus		 status;
+	Batch				*gathered; /* never NULL */
+
+	/* Set by the caller.  With no room for rows, a source only gets ready. */
+	bool  finite;
+	int64 max_rows;
+	int64 max_bytes;
+};
+
+/*
+ * These run in a transaction, as the user who reads.  The source lives in the
+ * current memory context; "options" override the relation's own.
+ */
+extern Source *source_open(Oid relid, const Options *options, Checkpoint from);
+
+/* Do what can be done at once.  Unless the source is full, stale or at its end, "wait" says when to call again. */
+extern void source_advance(Source *source, Wait *wait);
+
+/* Sleep until it is ready.  A transient fault is returned, and any other raised unless "any_fault". */
+extern ErrorData *source_try_ready(Source *source, bool any_fault);
+
+/* For a source that is ready: a list of Finding.  May sleep. */
+extern List *source_inspect(Source *source);
+
+/* For a source that is ready: what it has gathered, which may be no rows. */
+extern Batch *source_take(Source *source);
+
+static inline bool
+source_is_full(const Source *source)
+{
+	return source->gathered->count >= source->max_rows || source->gathered->bytes >= source->max_bytes;
+}
+
+/* Raise an error unless this is a relation that the current user may tail. */
+extern void source_check_access(Oid relid);
+
+#endif

@@ -1,0 +1,87 @@
+-- What is stored about pumps.  Only the extension's own code reaches these tables.
+-- Users write pump and pump_control; whoever runs the pump writes the others.
+
+CREATE TABLE pgstream.pump (
+    id serial PRIMARY KEY,
+    name text NOT NULL UNIQUE,
+    owner regrole NOT NULL,
+    source regclass,              -- NULL once it has been dropped
+    target regclass,              -- likewise, if has_target
+    has_target boolean NOT NULL,
+    sql text,
+    options jsonb NOT NULL,
+    search_path text NOT NULL,
+    revision bigint NOT NULL DEFAULT 1
+);
+
+-- Written with each batch, if version is still the one that the batch started from.
+CREATE TABLE pgstream.pump_position (
+    pump integer PRIMARY KEY,
+    version bigint NOT NULL DEFAULT 0,
+    format integer NOT NULL,
+    position text,
+    guard text,                   -- NULL until the pump itself has saved a position
+    batches bigint NOT NULL DEFAULT 0,
+    rows_read bigint NOT NULL DEFAULT 0,
+    rows_written bigint NOT NULL DEFAULT 0,
+    last_batch_at timestamptz
+) WITH (fillfactor = 20);
+ALTER TABLE pgstream.pump_position ALTER position SET STORAGE external;
+
+-- Only those two are dumped, so a restored pump is stopped.
+SELECT pg_catalog.pg_extension_config_dump('pgstream.pump', '');
+SELECT pg_catalog.pg_extension_config_dump('pgstream.pump_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('pgstream.pump_position', '');
+
+-- What the user last asked for.  Each start or stop begins a new run.
+CREATE TABLE pgstream.pump_control (
+    pump integer PRIMARY KEY,
+    run bigint NOT NULL,
+    background boolean NOT NULL,
+    quit_at_eof boolean NOT NULL
+);
+
+-- How a run has fared.
+CREATE TABLE pgstream.pump_status (
+    pump integer PRIMARY KEY,
+    run bigint NOT NULL,
+    state text NOT NULL CHECK (state IN ('running', 'retrying', 'success', 'error')),
+    last_error text,
+    last_error_at timestamptz
+);
+
+-- The latest batches of each pump, as a ring.
+CREATE TABLE pgstream.pump_batch (
+    pump integer,
+    slot integer,
+    started_at timestamptz NOT NULL,
+    ended_at timestamptz NOT NULL,
+    rows_read bigint NOT NULL,
+    bytes bigint NOT NULL,
+    rows_written bigint NOT NULL,
+    read_ms bigint NOT NULL,
+    write_ms bigint NOT NULL,
+    start_position text,
+    end_position text NOT NULL,
+    PRIMARY KEY (pump, slot)
+) WITH (fillfactor = 50);
+
+-- A dropped table's OID would be dumped as a number, and could come to name another table.
+CREATE FUNCTION pgstream.forget_dropped() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dropped oid[] := ARRAY(SELECT objid FROM pg_event_trigger_dropped_objects()
+                           WHERE classid = 'pg_class'::regclass AND objsubid = 0 AND NOT is_temporary);
+BEGIN
+    IF dropped <> '{}' THEN
+        UPDATE pgstream.pump
+        SET source = CASE WHEN source::oid <> ALL (dropped) THEN source END,
+            target = CASE WHEN target::oid <> ALL (dropped) THEN target END,
+            revision = revision + 1
+        WHERE source::oid = ANY (dropped) OR target::oid = ANY (dropped);
+    END IF;
+END
+$$;
+
+CREATE EVENT TRIGGER pgstream_forget_dropped ON sql_drop EXECUTE FUNCTION pgstream.forget_dropped();
+

@@ -1,0 +1,20 @@
+/* init.c: loading the library.  Preloading adds shared memory and the launcher; nothing else needs it. */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "pgstream/base/workers.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	shared_request();
+	launcher_register();
+}

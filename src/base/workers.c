@@ -1,0 +1,193 @@
+/*
+ * workers.c: asking for a worker, and being one.
+ *
+ * A slot stays taken until its worker has found nothing to do, with no wake
+ * since it looked.  So no request is lost, and a worker that dies is replaced.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/sinval.h"
+#include "tcop/tcopprot.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "pgstream/base/workers.h"
+#include "pgstream/compat.h"
+
+static List		  *owners_to_wake;
+static WorkerSlot *my_slot;
+
+void
+workers_check(Oid owner)
+{
+	const char *name = GetUserNameFromId(owner, false);
+	HeapTuple	role;
+	bool		can_login;
+
+	if (shared == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot run a pump in the background because pgstream is not preloaded"),
+			errhint(
+				"Add pgstream to shared_preload_libraries and restart the server, or use CALL pgstream.run_pump(name)."));
+
+	role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(owner));
+	can_login = HeapTupleIsValid(role) && ((Form_pg_authid) GETSTRUCT(role))->rolcanlogin;
+	if (HeapTupleIsValid(role))
+		ReleaseSysCache(role);
+	if (!can_login || pgstream_database_aclcheck(MyDatabaseId, owner, ACL_CONNECT) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot run a pump in the background because its owner \"%s\" may not connect", name),
+				errhint("Give the role LOGIN, and CONNECT on this database. It needs no password."));
+}
+
+void
+workers_wake(Oid database, Oid owner)
+{
+	WorkerSlot *slot = NULL;
+	Latch	   *latch = NULL;
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	for (int i = 0; i < MAX_WORKER_SLOTS; i++)
+	{
+		WorkerSlot *candidate = &shared->slots[i];
+
+		if ((candidate->database == database && candidate->owner == owner) ||
+			(slot == NULL && !OidIsValid(candidate->database)))
+			slot = candidate;
+	}
+	if (slot != NULL)
+	{
+		slot->database = database;
+		slot->owner = owner;
+		slot->requests++;
+		latch = slot->latch ? slot->latch : shared->launcher;
+	}
+	LWLockRelease(shared->lock);
+
+	if (latch != NULL)
+		SetLatch(latch);
+	if (slot == NULL)
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("cannot run pumps for more than %d pairs of database and owner", MAX_WORKER_SLOTS),
+				errhint("Stop some pumps, then start this one again."));
+}
+
+static void
+at_transaction_end(XactEvent event, void *argument)
+{
+	ListCell *cell;
+
+	if (event == XACT_EVENT_PRE_PREPARE && owners_to_wake != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot PREPARE a transaction that has started, stopped or changed a pump"),
+				errhint("End the transaction with COMMIT."));
+	if (event == XACT_EVENT_COMMIT)
+	{
+		foreach(cell, owners_to_wake)
+			workers_wake(MyDatabaseId, lfirst_oid(cell));
+	}
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
+		owners_to_wake = NIL;
+}
+
+void
+workers_wake_at_commit(Oid owner)
+{
+	static bool	  registered;
+	MemoryContext context;
+
+	if (shared == NULL)
+		return;
+	if (!registered)
+		RegisterXactCallback(at_transaction_end, NULL);
+	registered = true;
+
+	context = MemoryContextSwitchTo(TopTransactionContext);
+	owners_to_wake = list_append_unique_oid(owners_to_wake, owner);
+	MemoryContextSwitchTo(context);
+}
+
+static void
+leave_slot(int code, Datum argument)
+{
+	if (my_slot == NULL)
+		return;
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	my_slot->latch = NULL;
+	LWLockRelease(shared->lock);
+}
+
+Oid
+worker_attach(Datum argument)
+{
+	WorkerSlot *slot = &shared->slots[DatumGetInt32(argument)];
+
+	pqsignal(SIGTERM, die);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	BackgroundWorkerUnblockSignals();
+	before_shmem_exit(leave_slot, (Datum) 0);
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	if (OidIsValid(slot->database) && slot->latch == NULL)
+	{
+		my_slot = slot;
+		slot->latch = MyLatch;
+	}
+	LWLockRelease(shared->lock);
+	if (my_slot == NULL)
+		proc_exit(0);
+
+	BackgroundWorkerInitializeConnectionByOid(slot->database, slot->owner, 0);
+	return slot->owner;
+}
+
+void
+worker_keep_up(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+	if (catchupInterruptPending)
+		ProcessCatchupInterrupt();
+	MemoryContextSwitchTo(context);
+}
+
+uint64
+worker_requests(void)
+{
+	uint64 requests;
+
+	LWLockAcquire(shared->lock, LW_SHARED);
+	requests = my_slot->requests;
+	LWLockRelease(shared->lock);
+	return requests;
+}
+
+void
+worker_retire(uint64 requests)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	if (my_slot->requests == requests)
+	{
+		*my_slot = (WorkerSlot){.requests = requests};
+		my_slot = NULL;
+	}
+	LWLockRelease(shared->lock);
+	if (my_slot == NULL)
+		proc_exit(0);
+}

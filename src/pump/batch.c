@@ -1,0 +1,122 @@
+/*
+ * batch.c: when to commit, and what one commit holds.
+ *
+ * The rows and the position after them go in one transaction, and the position
+ * is saved only over the one that the rows follow.  That is all of exactly-once:
+ * it holds through a crash, and even if two processes were to run one pump.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "runner.h"
+
+#define TUNED_ROWS 100000
+#define TUNED_BYTES ((int64) 2 * 1024 * 1024)
+
+/* A batch is held in memory, so it commits at this size whatever the limits say. */
+#define MAX_BYTES ((int64) 32 * 1024 * 1024)
+
+/* How many rows are written between two looks at the next page. */
+#define PREFETCH_ROWS 2048
+
+typedef struct BatchReader
+{
+	RowReader base;
+	Batch	 *batch;
+	Source	 *source;
+	int64	  taken;
+} BatchReader;
+
+void
+batch_set_limits(Runner *runner)
+{
+	const Options *options = runner->source->options;
+	bool		   rows_set = option_is_set(options, OPT_TRANSACTION_ROW_LIMIT);
+	int64		   rows = rows_set ? option_number(options, OPT_TRANSACTION_ROW_LIMIT) : TUNED_ROWS;
+	int64		   time = option_number(options, OPT_TRANSACTION_ROWTIME_LIMIT);
+
+	runner->source->max_rows = rows > 0 ? rows : OPTION_UNLIMITED;
+	runner->source->max_bytes = rows_set ? MAX_BYTES : TUNED_BYTES;
+	runner->time_limit_ms = time > 0 ? time : OPTION_UNLIMITED;
+
+	/* With neither limit of the user's in force, nothing else would commit the last rows. */
+	runner->commit_when_dry = (!rows_set || runner->source->max_rows == OPTION_UNLIMITED) &&
+							  runner->time_limit_ms == OPTION_UNLIMITED;
+	runner->commit_when_dry |= !rows_set && !option_is_set(options, OPT_TRANSACTION_ROWTIME_LIMIT);
+}
+
+bool
+batch_is_due(Runner *runner)
+{
+	const Source *source = runner->source;
+	int64		  deadline = clock_after(source->gathered->first_row_ms, runner->time_limit_ms);
+	bool		  last = runner->stopping || runner->outdated || source->status.at_end;
+
+	if (!source->status.ready)
+		return false;
+	if (source->gathered->count == 0)
+		return source->status.moved && (source->status.dry || last);
+	if (last || source_is_full(source) || (runner->commit_when_dry && source->status.dry) ||
+		clock_ms() >= deadline)
+		return true;
+	wait_until(&runner->wait, deadline);
+	return false;
+}
+
+/* Keep the next page coming, so that the source works while this one is written. */
+static void
+prefetch(Source *source)
+{
+	Wait unused;
+
+	wait_reset(&unused);
+	if (source->overlaps && !source->status.dry)
+		source_advance(source, &unused);
+}
+
+static bool
+next_row(RowReader *base, Datum *values, bool *nulls)
+{
+	BatchReader *reader = (BatchReader *) base;
+
+	if (reader->source != NULL && reader->taken++ % PREFETCH_ROWS == 0)
+		prefetch(reader->source);
+	return reader->batch->next(reader->batch, values, nulls);
+}
+
+static void
+replace_string(const char **string, const char *value, MemoryContext context)
+{
+	if (*string != NULL)
+		pfree(unconstify(char *, *string));
+	*string = MemoryContextStrdup(context, value);
+}
+
+void
+batch_write(Runner *runner)
+{
+	Pump	   *pump = runner->pump;
+	Batch	   *batch = source_take(runner->source);
+	BatchReader reader = {{batch->desc, batch->count, next_row},
+						  batch,
+						  runner->stopping || runner->outdated ? NULL : runner->source,
+						  0};
+	int64		began = clock_ms();
+	int64		written = batch->count > 0 ? sink_write(runner->sink, &reader.base) : 0;
+
+	if (batch->count > 0 || !str_same(batch->end.position, pump->checkpoint.position) ||
+		!str_same(batch->end.guard, pump->checkpoint.guard))
+	{
+		if (!store_checkpoint(pump, batch, written, runner->brief_position, clock_ms() - began))
+			ereport(ERROR, errcode(ERRCODE_PUMP_MOVED),
+					errmsg("pump \"%s\" was moved or dropped during a batch", pump->name));
+
+		/* If the commit fails, all of this is dropped and read again. */
+		pump->version++;
+		replace_string(&pump->checkpoint.position, batch->end.position, runner->open_context);
+		replace_string(&pump->checkpoint.guard, batch->end.guard, runner->open_context);
+		replace_string(&runner->brief_position, batch->brief_end, runner->open_context);
+	}
+	MemoryContextDelete(batch->context);
+}

@@ -1,0 +1,201 @@
+/* control.c: start_pump, stop_pump, wait_pump and run_pump. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "activity.h"
+#include "define.h"
+#include "pgstream/base/catalog.h"
+#include "pgstream/base/transaction.h"
+#include "pgstream/base/workers.h"
+#include "runner.h"
+
+#define WAIT_PAUSE_MAX_MS 50
+
+/* How often run_pump looks for a stop_pump, or a new definition. */
+#define RECHECK_MS 200
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_start_pump);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_stop_pump);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_wait_pump);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_run_pump);
+
+static bool
+is_active(const char *state)
+{
+	return str_same(state, "running") || str_same(state, "retrying");
+}
+
+Datum
+pgstream_start_pump(PG_FUNCTION_ARGS)
+{
+	Pump *pump = store_find(fcinfo, true, false);
+	bool  quit_at_eof = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
+
+	workers_check(pump->owner);
+	if (!PG_ARGISNULL(2))
+		store_seek(pump, pump_check(pump, (Checkpoint){text_to_cstring(PG_GETARG_TEXT_PP(2)), NULL}, false));
+	if (!pump->wanted || !PG_ARGISNULL(2) || quit_at_eof || pump->quit_at_eof)
+		(void) store_new_run(pump, true, quit_at_eof);
+	workers_wake_at_commit(pump->owner);
+	PG_RETURN_VOID();
+}
+
+Datum
+pgstream_stop_pump(PG_FUNCTION_ARGS)
+{
+	Pump *pump = store_find(fcinfo, true, false);
+
+	if (pump->run != 0)
+		(void) store_new_run(pump, false, false);
+	if (pump->wanted)
+		workers_wake_at_commit(pump->owner);
+	PG_RETURN_VOID();
+}
+
+static int64
+deadline_after(const Interval *timeout)
+{
+	double ms = ((double) timeout->month * DAYS_PER_MONTH + timeout->day) * SECS_PER_DAY * 1000 +
+				(double) timeout->time / 1000;
+
+	return clock_ms() + (int64) Max(ms, 0);
+}
+
+/* A worker cannot see this transaction's changes, so it would never act on them. */
+static void
+refuse_own_change(const Pump *pump)
+{
+	TextRows row;
+
+	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		return;
+	row = catalog_query("SELECT xmin FROM pgstream.pump_control WHERE pump = $1::int", catalog_int(pump->id));
+	if (row.nrows > 0 && TransactionIdIsCurrentTransactionId((TransactionId) text_rows_int(&row, 0, 0)))
+		ereport(
+			ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+			errmsg("cannot wait for pump \"%s\" in the transaction that started or stopped it", pump->name),
+			errhint("Commit first: start_pump and stop_pump take effect then."));
+}
+
+Datum
+pgstream_wait_pump(PG_FUNCTION_ARGS)
+{
+	Pump		 *pump = store_find(fcinfo, false, false);
+	int64		  deadline = PG_ARGISNULL(1) ? WAIT_FOREVER : deadline_after(PG_GETARG_INTERVAL_P(1));
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "pgstream wait_pump", ALLOCSET_SMALL_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	bool		  warned = false;
+	const char	 *state;
+
+	refuse_own_change(pump);
+	for (int64 pause = 1; is_active(state = store_state(pump->id)) && clock_ms() < deadline;
+		 pause = Min(pause * 2, WAIT_PAUSE_MAX_MS))
+	{
+		Wait wait = {.deadline_ms = Min(deadline, clock_ms() + pause)};
+
+		if (pump->wanted && shared == NULL)
+			workers_check(pump->owner);
+
+		/* A statement by itself, outside any function, has nothing left to write. */
+		if (!IsTransactionBlock() && error_context_stack == NULL)
+			txn_stand_aside();
+		if (!warned && activity_waits_for_me(pump->id))
+		{
+			ereport(
+				WARNING, errmsg("pump \"%s\" is waiting for this transaction to end", pump->name),
+				errhint("Cancel, and call wait_pump by itself, outside any transaction block or function."));
+			warned = true;
+		}
+		wait_sleep(&wait);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(outer);
+	PG_RETURN_TEXT_P(cstring_to_text(state ? state : "stopped"));
+}
+
+static void
+review(Runner *runner)
+{
+	TextRows row;
+
+	txn_begin();
+	row = catalog_query(
+		"SELECT c.run, p.revision FROM pgstream.pump p JOIN pgstream.pump_control c ON c.pump = p.id WHERE p.id = $1::int",
+		catalog_int(runner->id));
+	txn_commit();
+	if (row.nrows == 0 || text_rows_int(&row, 0, 0) != runner->run)
+		runner_stop(runner);
+	else if (runner->revision != 0 && runner->revision != text_rows_int(&row, 0, 1))
+		runner_reload(runner);
+}
+
+static void
+run_to_end(Runner *runner)
+{
+	MemoryContext scratch = AllocSetContextCreate(runner->context, "pgstream run_pump", ALLOCSET_SMALL_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	Wait		  own = {.deadline_ms = clock_ms() + RECHECK_MS};
+
+	while (!runner->ended)
+	{
+		MemoryContextReset(scratch);
+		if (wait_is_over(&own, clock_ms()))
+		{
+			review(runner);
+			own.deadline_ms = clock_ms() + RECHECK_MS;
+		}
+		if (wait_is_over(&runner->wait, clock_ms()))
+			runner_step(runner);
+		else
+		{
+			txn_stand_aside();
+			wait_sleep_any(list_make2(&own, &runner->wait));
+		}
+	}
+	MemoryContextSwitchTo(outer);
+	if (runner->error != NULL)
+		ReThrowError(runner->error);
+}
+
+Datum
+pgstream_run_pump(PG_FUNCTION_ARGS)
+{
+	MemoryContext context = CurrentMemoryContext;
+	Runner *volatile runner = NULL;
+
+	txn_enter_procedure(fcinfo, "run_pump");
+	PG_TRY();
+	{
+		Pump *pump;
+
+		txn_begin();
+		pump = store_find(fcinfo, true, false);
+		runner = pump->wanted ? NULL : runner_begin(pump->id, store_new_run(pump, false, true), true);
+		if (runner == NULL)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("pump \"%s\" is already running", pump->name),
+					errhint("Call stop_pump, then wait_pump, first."));
+		txn_commit();
+		run_to_end(runner);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error = txn_catch(context);
+
+		txn_leave_procedure(false);
+		if (runner != NULL)
+			runner_free(runner);
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+
+	runner_free(runner);
+	txn_leave_procedure(true);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,366 @@
+/*
+ * libpq_driver.c: a connection to PostgreSQL that never blocks.
+ *
+ * Typed rows come by binary COPY, which names no types.  So the same query goes
+ * first with LIMIT 0, in the same transaction: that shows the types, and its
+ * lock keeps them until the COPY is over.
+ */
+#include "postgres.h"
+
+#include <poll.h>
+
+#include "libpq-fe.h"
+#include "mb/pg_wchar.h"
+#include "storage/fd.h"
+#include "storage/latch.h"
+
+#include "driver.h"
+
+#define COPY_HEADER_LENGTH 19
+
+typedef struct LibpqConnection
+{
+	Connection			  base;
+	const Endpoint		 *endpoint;
+	bool				  need_password;
+	bool				  counted; /* among the process's descriptors */
+	PGconn				 *conn;
+	MemoryContextCallback cleanup;
+
+	/* Not ours to palloc, so held here in case of an error. */
+	PGresult *result;
+	char	 *copied;
+
+	/* the statement in progress */
+	const WireField *fields;
+	int				 nfields;
+	bool			 sent;
+	bool			 copying;
+	bool			 header_due;
+	bool			 failed;
+	CoreError		 failure;
+} LibpqConnection;
+
+static void
+drop_buffers(LibpqConnection *link)
+{
+	PQclear(link->result);
+	link->result = NULL;
+	PQfreemem(link->copied);
+	link->copied = NULL;
+}
+
+static void
+close_connection(void *argument)
+{
+	LibpqConnection *link = argument;
+
+	drop_buffers(link);
+	PQfinish(link->conn);
+	link->conn = NULL;
+	if (link->counted)
+		ReleaseExternalFD();
+	link->counted = false;
+}
+
+static Connection *
+libpq_create(const Endpoint *endpoint, bool need_password)
+{
+	LibpqConnection *link = palloc0(sizeof(LibpqConnection));
+
+	link->base.driver = &libpq_driver;
+	link->endpoint = endpoint;
+	link->need_password = need_password;
+	link->cleanup = (MemoryContextCallback){.func = close_connection, .arg = link};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &link->cleanup);
+	return &link->base;
+}
+
+static DriverStatus
+wait_on(LibpqConnection *link, uint32 events)
+{
+	link->base.socket = PQsocket(link->conn);
+	link->base.events = events;
+	return DRIVER_WAIT;
+}
+
+/* libpq shows the SQLSTATE of a refused connection only inside a verbose message: "FATAL:  28P01: ...". */
+static DriverStatus
+broken(LibpqConnection *link, const char *sqlstate, CoreError *error)
+{
+	const char *at = PQerrorMessage(link->conn);
+	char		state[6];
+	Text		message = {0};
+
+	strlcpy(state, PQconnectionNeedsPassword(link->conn) ? "28P01" : sqlstate, sizeof(state));
+	while (*at != '\0')
+	{
+		if (str_take(&at, "\nLOCATION:"))
+			at += strcspn(at, "\n");
+		else if (strncmp(at, ":  ", 3) == 0 && strspn(at + 3, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == 5 &&
+				 at[8] == ':')
+		{
+			strlcpy(state, at + 3, sizeof(state));
+			at += 8;
+		}
+		else if (*at == '\n')
+		{
+			at += strspn(at, "\n\t");
+			text_add(&message, *at != '\0' ? "; " : "");
+		}
+		else
+			text_add_char(&message, *at++);
+	}
+	(void) core_fail(error, state, NULL, "%s", text_string(&message));
+	return DRIVER_BROKEN;
+}
+
+static void
+ignore_notice(void *argument, const char *message)
+{
+}
+
+static DriverStatus
+start_connecting(LibpqConnection *link, CoreError *error)
+{
+	int			 count = link->endpoint->nattributes;
+	const char **names = palloc0(sizeof(char *) * (count + 2));
+	const char **values = palloc0(sizeof(char *) * (count + 2));
+
+	for (int i = 0; i < count; i++)
+	{
+		names[i] = link->endpoint->attributes[i].name;
+		values[i] = link->endpoint->attributes[i].value;
+	}
+	names[count] = "client_encoding";
+	values[count] = GetDatabaseEncodingName();
+
+	link->counted = AcquireExternalFD();
+	if (!link->counted)
+	{
+		(void) core_fail(error, "53300", "Raise max_files_per_process.", "too many open files");
+		return DRIVER_BROKEN;
+	}
+	link->conn = PQconnectStartParams(names, values, false);
+	if (PQstatus(link->conn) == CONNECTION_BAD)
+		return broken(link, "08001", error);
+	(void) PQsetErrorVerbosity(link->conn, PQERRORS_VERBOSE);
+	(void) PQsetNoticeProcessor(link->conn, ignore_notice, NULL);
+	return wait_on(link, WL_SOCKET_WRITEABLE);
+}
+
+static DriverStatus
+libpq_connect(Connection *connection, CoreError *error)
+{
+	LibpqConnection *link = (LibpqConnection *) connection;
+	struct pollfd	 ready = {.fd = connection->socket,
+							  .events = connection->events == WL_SOCKET_READABLE ? POLLIN : POLLOUT};
+
+	if (link->conn == NULL)
+		return start_connecting(link, error);
+
+	/* PQconnectPoll takes it on trust that the socket is ready. */
+	if (poll(&ready, 1, 0) <= 0)
+		return DRIVER_WAIT;
+	switch (PQconnectPoll(link->conn))
+	{
+		case PGRES_POLLING_READING:
+			return wait_on(link, WL_SOCKET_READABLE);
+		case PGRES_POLLING_WRITING:
+			return wait_on(link, WL_SOCKET_WRITEABLE);
+		case PGRES_POLLING_OK:
+			break;
+		default:
+			return broken(link, "08001", error);
+	}
+
+	if (link->need_password && !PQconnectionUsedPassword(link->conn))
+	{
+		(void) core_fail(error, "2F003", "Have the source ask this user for a password, in its pg_hba.conf.",
+						 "only a superuser may use a source that asks for no password");
+		return DRIVER_BROKEN;
+	}
+	if (PQsetnonblocking(link->conn, 1) != 0)
+		return broken(link, "08001", error);
+	(void) wait_on(link, WL_SOCKET_READABLE);
+	return DRIVER_DONE;
+}
+
+static void
+libpq_send(Connection *connection, const char *sql, const WireField *fields, int nfields)
+{
+	LibpqConnection *link = (LibpqConnection *) connection;
+
+	link->fields = fields;
+	link->nfields = nfields;
+	link->failed = false;
+	if (nfields > 0)
+		sql = psprintf("SELECT * FROM (%s) q LIMIT 0; COPY (%s) TO STDOUT (FORMAT binary)", sql, sql);
+	link->sent = PQsendQuery(link->conn, sql) == 1;
+}
+
+static void
+note_failure(LibpqConnection *link)
+{
+	const char *state = PQresultErrorField(link->result, PG_DIAG_SQLSTATE);
+	const char *message = PQresultErrorField(link->result, PG_DIAG_MESSAGE_PRIMARY);
+
+	if (link->failed)
+		return;
+	link->failed = true;
+	if (state == NULL || message == NULL)
+		(void) broken(link, "08006", &link->failure);
+	else
+		(void) core_fail(&link->failure, state, NULL, "%s", message);
+}
+
+static void
+check_types(LibpqConnection *link)
+{
+	bool same = PQnfields(link->result) == link->nfields;
+
+	for (int i = 0; same && i < link->nfields; i++)
+		same = PQftype(link->result, i) == link->fields[i].type_id;
+	if (!same)
+		link->failed =
+			!core_fail(&link->failure, SQLSTATE_SHAPE_CHANGED, NULL, "a column's type has just changed");
+}
+
+static void
+add_text_rows(const PGresult *result, Rows *rows)
+{
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		rows_begin_row(rows, PQnfields(result));
+		for (int i = 0; i < PQnfields(result); i++)
+			rows_add_field(rows, PQgetisnull(result, row, i) ? NULL : PQgetvalue(result, row, i),
+						   PQgetlength(result, row, i));
+	}
+}
+
+/* The server sends one row in each message: the first with the header, and the trailer alone. */
+static void
+add_copied_row(LibpqConnection *link, int length, Rows *rows)
+{
+	int skip = link->header_due ? COPY_HEADER_LENGTH : 0;
+
+	link->header_due = false;
+	if (link->failed || length - skip <= 2)
+		return;
+	text_add_bytes(&rows->bytes, link->copied + skip, length - skip);
+	rows->count++;
+}
+
+/* Use up what libpq has read.  DRIVER_WAIT if that was not enough. */
+static DriverStatus
+take_input(LibpqConnection *link, Rows *rows, size_t max_bytes)
+{
+	for (;;)
+	{
+		drop_buffers(link);
+		if (link->copying)
+		{
+			int length;
+
+			if (rows->bytes.length >= max_bytes && !link->failed)
+				return DRIVER_FULL;
+			length = PQgetCopyData(link->conn, &link->copied, true);
+			if (length == 0)
+				return DRIVER_WAIT;
+			if (length == -2)
+				return DRIVER_BROKEN;
+			if (length > 0)
+				add_copied_row(link, length, rows);
+			link->copying = length > 0;
+			continue;
+		}
+
+		if (PQisBusy(link->conn))
+			return DRIVER_WAIT;
+		link->result = PQgetResult(link->conn);
+		if (link->result == NULL)
+			return link->failed ? DRIVER_FAILED : DRIVER_DONE;
+		switch (PQresultStatus(link->result))
+		{
+			case PGRES_TUPLES_OK:
+				if (link->nfields > 0)
+					check_types(link);
+				else
+					add_text_rows(link->result, rows);
+				break;
+			case PGRES_COPY_OUT:
+				link->copying = link->header_due = true;
+				break;
+			case PGRES_COMMAND_OK:
+			case PGRES_EMPTY_QUERY:
+				break;
+			case PGRES_FATAL_ERROR:
+				note_failure(link);
+				break;
+			default:
+				link->failed = !core_fail(&link->failure, "0A000", NULL, "the statement asked for input");
+				return DRIVER_BROKEN;
+		}
+	}
+}
+
+static bool
+is_readable(const LibpqConnection *link)
+{
+	struct pollfd ready = {.fd = PQsocket(link->conn), .events = POLLIN};
+
+	return poll(&ready, 1, 0) > 0;
+}
+
+static DriverStatus
+libpq_receive(Connection *connection, Rows *rows, size_t max_bytes, CoreError *error)
+{
+	LibpqConnection *link = (LibpqConnection *) connection;
+	int				 unsent = link->sent ? PQflush(link->conn) : -1;
+	DriverStatus	 status;
+
+	do
+		status =
+			unsent < 0 || !PQconsumeInput(link->conn) ? DRIVER_BROKEN : take_input(link, rows, max_bytes);
+	while (status == DRIVER_WAIT && is_readable(link));
+
+	if (status == DRIVER_WAIT)
+		return wait_on(link, WL_SOCKET_READABLE | (unsent ? WL_SOCKET_WRITEABLE : 0));
+	if (status == DRIVER_FAILED && PQtransactionStatus(link->conn) != PQTRANS_IDLE)
+		status = DRIVER_BROKEN;
+	if (status == DRIVER_BROKEN && !link->failed)
+		return broken(link, "08006", error);
+	*error = link->failure;
+	(void) wait_on(link, WL_SOCKET_READABLE);
+	return status;
+}
+
+static bool
+libpq_is_alive(Connection *connection)
+{
+	LibpqConnection *link = (LibpqConnection *) connection;
+
+	/* A server's last words come before the end of the stream. */
+	while (PQstatus(link->conn) == CONNECTION_OK && is_readable(link))
+	{
+		if (!PQconsumeInput(link->conn))
+			return false;
+	}
+	return PQstatus(link->conn) == CONNECTION_OK;
+}
+
+static char *
+libpq_next_notification(Connection *connection)
+{
+	PGnotify *notification = PQnotifies(((LibpqConnection *) connection)->conn);
+	char	  channel[NAMEDATALEN];
+
+	if (notification == NULL)
+		return NULL;
+	strlcpy(channel, notification->relname, sizeof(channel));
+	PQfreemem(notification);
+	return pstrdup(channel);
+}
+
+const Driver libpq_driver = {libpq_create,	libpq_connect,	libpq_send,
+							 libpq_receive, libpq_is_alive, libpq_next_notification};

@@ -1,0 +1,56 @@
+/* pool.h: a server's connections, for calls and listeners. */
+#ifndef PGSTREAM_REMOTE_POOL_H
+#define PGSTREAM_REMOTE_POOL_H
+
+#include "lib/ilist.h"
+
+#include "driver.h"
+#include "pgstream/remote/remote.h"
+
+typedef struct Channels Channels;
+
+struct RemoteServer
+{
+	RemoteServer *next;
+	const char	 *name;
+	Endpoint	  endpoint;
+	const Driver *driver;
+	bool		  need_password;
+	uint64		  epoch;
+	dlist_head	  idle;	   /* Links, the last used first */
+	dlist_head	  queue;   /* shared calls that wait for their turn */
+	int			  nshared; /* shared calls that have it */
+	Channels	 *channels;
+};
+
+/* A connection, and how far it is from being usable. */
+typedef struct Link
+{
+	dlist_node	  node;
+	RemoteServer *server;
+	MemoryContext context;
+	Connection	 *connection;
+	bool		  connected;
+	bool		  ready;
+	int			  setup_sent;  /* statements sent so far to set up the session */
+	int64		  deadline_ms; /* to be ready by; once idle, to be closed at */
+} Link;
+
+/* An idle link, which is ready, or else a new one. */
+extern Link *link_take(RemoteServer *server);
+extern Link *link_open(RemoteServer *server);
+
+/* DONE once the link is ready; or WAIT, having added to "wait"; or BROKEN. */
+extern DriverStatus link_prepare(Link *link, Wait *wait, CoreError *error);
+
+extern void link_give_back(Link *link);
+extern void link_close(Link *link);
+
+/* Close the server's idle links, which are likely to be lost along with another. */
+extern void link_close_idle(RemoteServer *server, int64 due_by_ms);
+
+/* Raise a fault of the server's, with a next step and without the password. */
+extern void remote_raise(const RemoteServer *server, const CoreError *error, bool connecting)
+	pg_attribute_noreturn();
+
+#endif

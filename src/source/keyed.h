@@ -1,0 +1,144 @@
+/*
+ * keyed.h: the keyed tail, which follows a table by columns that grow.
+ *
+ * core/tail.h decides what to read and deliver.  The files here ask the source
+ * what that needs to know, and turn its rows into batches.
+ */
+#ifndef PGSTREAM_SOURCE_KEYED_H
+#define PGSTREAM_SOURCE_KEYED_H
+
+#include "common/hashfn.h"
+#include "pgtime.h"
+
+#include "pgstream/core/guard.h"
+#include "pgstream/core/tail.h"
+#include "pgstream/remote/projection.h"
+#include "pgstream/source/source.h"
+
+/* One column of query_col. */
+typedef struct KeyColumn
+{
+	const RemoteColumn *column;
+	KeyType				type;
+	bool				unique;
+	int64				tick; /* a time's resolution, in microseconds */
+	int					field;
+	Guard				guard;
+
+	/* From this poll's look at the source. */
+	Observation seen;
+	Bound		ceiling; /* no candidate may lie above it */
+	char	   *oldest_writer;
+	Bound		top; /* the highest key that may be delivered */
+
+	/* A finite read has all that it can get once the mark is here.  SIDE_END before the first poll. */
+	Bound goal;
+} KeyColumn;
+
+typedef enum KeyedStep
+{
+	STEP_DESCRIBE,
+	STEP_VISIBILITY,
+	STEP_SLEEP,
+	STEP_FENCE,
+	STEP_STATE,
+	STEP_KEYS,
+	STEP_PLAN,
+	STEP_READ
+} KeyedStep;
+
+typedef struct Keyed
+{
+	Source			base;
+	MemoryContext	context;
+	const Options  *own_options;
+	RemoteRelation *relation;
+	uint64			catalog_changes;
+	Checkpoint		from;
+
+	/* Settled once, by keyed_set_up. */
+	RemoteTable		   *table;
+	Visibility			visibility;
+	Projection		   *projection;
+	KeyColumn			keys[TAIL_MAX_TRACKS];
+	int					nidentity;
+	const RemoteColumn *identity[MARK_MAX_IDENTITY];
+	int					identity_fields[MARK_MAX_IDENTITY];
+	bool				hashes;	  /* rows are remembered one by one */
+	bool				versions; /* and a change of content makes a new one */
+	const char		   *sequences;
+	int64				hold; /* how many of the newest keys, or milliseconds, are held back */
+	pg_tz			   *zone;
+	Tail				tail;
+
+	KeyedStep	  step;
+	MemoryContext step_context; /* holds the call, and what it returns */
+	Description	 *description;
+	RemoteCall	 *call;
+	int64		  step_began_ms;
+
+	/* pacing */
+	RemoteListener *listener;
+	bool			notified;
+	bool			stirred; /* this poll found rows, or a candidate moved on */
+	int64			pause_ms;
+	int64			poll_at_ms;
+
+	/* the fence */
+	int64  last_list_ms;
+	uint64 epoch;
+
+	/* the read in progress */
+	TailRead read;
+	Rows	*page;
+	int64	 page_limit;
+	int64	 page_rows;	 /* how many rows make a page of the right size */
+	int64	 page_slack; /* how many more than are wanted to ask for, since some are remembered */
+	int64	 page_least; /* the fewest that can get anywhere, after a page that did not */
+
+	uint64 shape; /* of the remote table at the first poll */
+	bool   nulls_reported;
+} Keyed;
+
+/* keyed.c */
+extern Source *keyed_open(Oid relid, const Options *options, Checkpoint from);
+
+/* keyed_setup.c */
+extern void keyed_set_up(Keyed *keyed);
+
+/* keyed_checkpoint.c */
+extern void		  keyed_restore(Keyed *keyed);
+extern Checkpoint keyed_checkpoint(const Keyed *keyed);
+
+/* keyed_fence.c: each makes or uses keyed->call.  The first is false if there is nothing to ask. */
+extern bool keyed_ask_fence(Keyed *keyed);
+extern void keyed_apply_fence(Keyed *keyed);
+
+/* keyed_probe.c: the same, for the source's state and then its keys. */
+extern void keyed_ask_state(Keyed *keyed);
+extern void keyed_apply_state(Keyed *keyed);
+extern void keyed_ask_keys(Keyed *keyed);
+extern void keyed_apply_keys(Keyed *keyed);
+
+/* keyed_sql.c */
+extern char *keyed_read_sql(const Keyed *keyed);
+extern void	 keyed_add_highest(const Keyed *keyed, const KeyColumn *key, Bound at_most, Text *sql);
+extern bool	 keyed_add_null_test(const Keyed *keyed, Text *sql);
+
+/* keyed_page.c */
+extern Batch *keyed_new_batch(Keyed *keyed);
+extern void	  keyed_ask_page(Keyed *keyed);
+extern void	  keyed_apply_page(Keyed *keyed);
+extern Key	  keyed_parse_key(const Keyed *keyed, const KeyColumn *key, const char *text);
+
+/* keyed_inspect.c */
+extern List		  *keyed_inspect(Source *source);
+extern const char *keyed_null_warning(const Keyed *keyed);
+
+static inline uint64
+keyed_hash(const char *string)
+{
+	return string ? hash_bytes_extended((const unsigned char *) string, (int) strlen(string), 0) : 0;
+}
+
+#endif

@@ -1,0 +1,170 @@
+/* keyed_inspect.c: what a user should know before trusting a keyed tail. */
+#include "postgres.h"
+
+#include "keyed.h"
+
+typedef enum Verdict
+{
+	FINE,
+	SLOW,
+	RISKY
+} Verdict;
+
+static void
+note(List **findings, const char *item, Verdict verdict, const char *detail)
+{
+	Finding *finding = palloc(sizeof(Finding));
+
+	*finding = (Finding){item, verdict == FINE, detail, verdict == RISKY};
+	*findings = lappend(*findings, finding);
+}
+
+const char *
+keyed_null_warning(const Keyed *keyed)
+{
+	return psprintf(
+		"source \"%s\" has rows with NULL in column \"%s\", which are not delivered; give them a new value, or add a column that is never NULL to \"query_col\"",
+		keyed->relation->name, keyed->keys[0].column->name);
+}
+
+static const TextRows *
+ask_now(const Keyed *keyed, const Text *sql)
+{
+	RemoteCall *call = remote_call_text(keyed->relation->server, sql->data);
+
+	remote_call_wait(call);
+	return remote_call_results(call);
+}
+
+static void
+inspect_counter(const Keyed *keyed, const KeyColumn *key, List **findings)
+{
+	const RemoteColumn *column = key->column;
+	Text				sql = {0};
+	const char		   *counter;
+	const char		   *newest;
+
+	if (column->sequence_cache > 1)
+	{
+		note(
+			findings, "sequence", RISKY,
+			psprintf(
+				"The sequence of column \"%s\" has CACHE %lld, so a session can use a low key at any later time; set CACHE 1.",
+				column->name, (long long) column->sequence_cache));
+		return;
+	}
+
+	/* The key first, so that rows which come meanwhile raise only the counter. */
+	text_add(&sql, "SELECT ");
+	keyed_add_highest(keyed, key, (Bound){.side = SIDE_END}, &sql);
+	newest = text_rows_get(ask_now(keyed, &sql), 0, 0);
+	sql = (Text){0};
+	keyed->relation->dialect->state_sql(&sql, keyed->table, column, &keyed->visibility);
+	counter = text_rows_get(ask_now(keyed, &sql), 0, STATE_COUNTER);
+
+	if (counter == NULL)
+		note(
+			findings, "sequence", FINE,
+			psprintf(
+				"The sequence of column \"%s\" cannot be read, so a key written by hand far above it would hide later rows; grant SELECT on the sequence to rule that out.",
+				column->name));
+	else if (newest != NULL &&
+			 key_compare(keyed_parse_key(keyed, key, newest), keyed_parse_key(keyed, key, counter)) > 0)
+		note(
+			findings, "sequence", SLOW,
+			psprintf(
+				"Column \"%s\" reaches %s, but its sequence only %s; keys above it never settle, and may fill remember_limit. Move it with setval.",
+				column->name, newest, counter));
+	else
+		note(findings, "sequence", FINE,
+			 psprintf("The sequence of column \"%s\" gives keys in order, and caps the mark.", column->name));
+}
+
+static void
+inspect_key(const Keyed *keyed, const KeyColumn *key, List **findings)
+{
+	const RemoteColumn *column = key->column;
+
+	if (key->type != KEY_NUMBER)
+		note(findings, "query_col", FINE,
+			 psprintf("Column \"%s\" (%s) follows inserts, and updates that set it to the current time.",
+					  column->name, column->type_name));
+	else
+		note(findings, "query_col", FINE,
+			 psprintf("Column \"%s\" (%s) follows inserts%s.", column->name, column->type_name,
+					  column->serial ? "" : ", as long as its writers draw keys in rising order"));
+
+	if (column->indexed)
+		note(findings, "index", FINE, psprintf("Column \"%s\" leads an index.", column->name));
+	else if (keyed->table->is_view)
+		note(findings, "index", FINE,
+			 psprintf("The source is not a table; make sure that an index serves column \"%s\".",
+					  column->name));
+	else
+		note(findings, "index", SLOW,
+			 psprintf("No index starts with column \"%s\", so every poll reads the whole table; create one.",
+					  column->name));
+
+	if (column->sequence != NULL)
+		inspect_counter(keyed, key, findings);
+}
+
+static void
+inspect_rows(const Keyed *keyed, List **findings)
+{
+	Text sql = {0};
+
+	text_add(&sql, "SELECT ");
+	if (keyed_add_null_test(keyed, &sql) && text_rows_bool(ask_now(keyed, &sql), 0, 0))
+		note(
+			findings, "nulls", RISKY,
+			psprintf(
+				"Some rows have NULL in column \"%s\", and are not delivered; give them a new value, or add a column that is never NULL to query_col.",
+				keyed->keys[0].column->name));
+	else
+		note(findings, "nulls", FINE, "Every row has a key.");
+
+	if (keyed->hashes && keyed->nidentity == 0)
+		note(
+			findings, "identity", RISKY,
+			"The source has no primary key, so a row that changes before its key has settled arrives twice; set key_columns to columns that identify a row.");
+	else
+		note(findings, "identity", FINE, "Rows can be told apart.");
+}
+
+List *
+keyed_inspect(Source *source)
+{
+	const Keyed		 *keyed = (Keyed *) source;
+	const Visibility *visibility = &keyed->visibility;
+	double			  settle = (double) keyed->tail.tracks[0].fence.settle_ms / 1000;
+	List			 *findings = NIL;
+	bool			  risky = false;
+	ListCell		 *cell;
+
+	note(&findings, "reachable", FINE,
+		 psprintf("Reads \"%s\".\"%s\" on %s.", keyed->table->schema, keyed->table->name,
+				  remote_endpoint(keyed->relation->server)->address));
+	for (int i = 0; i < keyed->tail.ntracks; i++)
+		inspect_key(keyed, &keyed->keys[i], &findings);
+	inspect_rows(keyed, &findings);
+	note(&findings, "fence", visibility->fence ? FINE : RISKY,
+		 visibility->fence ?
+			 visibility->fence_note :
+			 psprintf(
+				 "Rows of a transaction that stays open for longer than settle_time (%gs) can be lost. %s",
+				 settle, visibility->fence_note));
+	if (visibility->hazard != NULL)
+		note(&findings, "writers", RISKY, visibility->hazard);
+
+	foreach(cell, findings)
+		risky |= ((Finding *) lfirst(cell))->risks_rows;
+	note(
+		&findings, "guarantee", risky ? SLOW : FINE,
+		risky ?
+			"Rows can be lost or repeated, as the failed items say." :
+			psprintf(
+				"Exactly once, however long a transaction stays open, if it shows as open within settle_time (%gs) of drawing a key.",
+				settle));
+	return findings;
+}

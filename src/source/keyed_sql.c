@@ -1,0 +1,158 @@
+/* keyed_sql.c: the keyed tail's queries on its table, in any dialect. */
+#include "postgres.h"
+
+#include "keyed.h"
+
+static void
+add_test(const Keyed *keyed, const KeyColumn *key, const char *operator, Key value, Text *sql)
+{
+	keyed->relation->dialect->quote_name(sql, key->column->name);
+	text_addf(sql, " %s ", operator);
+	keyed->relation->dialect->key_constant(sql, key->type, value);
+}
+
+static void
+add_has_key(const Keyed *keyed, const KeyColumn *key, Text *sql)
+{
+	const Dialect *dialect = keyed->relation->dialect;
+
+	dialect->quote_name(sql, key->column->name);
+	if (key->type != KEY_NUMBER && dialect->first_date != NULL)
+		text_addf(sql, " >= %s", dialect->first_date);
+	else
+		text_add(sql, " IS NOT NULL");
+}
+
+static void
+add_upper_bound(const Keyed *keyed, const KeyColumn *key, Bound bound, Text *sql)
+{
+	if (bound.side == SIDE_END)
+		return;
+	text_add(sql, " AND ");
+	add_test(keyed, key, bound.side == SIDE_BEFORE ? "<" : "<=", bound.key, sql);
+}
+
+/* The identity's columns, or else the values that "mark" has for them. */
+static void
+add_identity(const Keyed *keyed, const Mark *mark, Text *sql)
+{
+	const Dialect *dialect = keyed->relation->dialect;
+
+	for (int i = 0; i < keyed->nidentity; i++)
+	{
+		text_add(sql, i > 0 ? ", " : "");
+		if (mark != NULL)
+			dialect->order_constant(sql, keyed->identity[i], mark->identity[i]);
+		else
+			dialect->order_column(sql, keyed->identity[i]);
+	}
+}
+
+static void
+add_lower_bound(const Keyed *keyed, const KeyColumn *key, const Mark *from, Text *sql)
+{
+	if (from->bound.side == SIDE_START)
+		add_has_key(keyed, key, sql);
+	else
+		add_test(keyed, key, from->bound.side == SIDE_AFTER ? ">" : ">=", from->bound.key, sql);
+	if (from->bound.side != SIDE_WITHIN)
+		return;
+
+	text_add(sql, " AND (");
+	add_test(keyed, key, ">", from->bound.key, sql);
+	text_add(sql, " OR (");
+	add_identity(keyed, NULL, sql);
+	text_add(sql, ") > (");
+	add_identity(keyed, from, sql);
+	text_add(sql, "))");
+}
+
+char *
+keyed_read_sql(const Keyed *keyed)
+{
+	const Dialect	*dialect = keyed->relation->dialect;
+	const TailRead	*read = &keyed->read;
+	const KeyColumn *key = &keyed->keys[read->track];
+	Text			 sql = {0};
+
+	projection_select(keyed->projection, keyed->table, &sql);
+	text_add(&sql, " WHERE ");
+	if (read->nkeys > 0)
+	{
+		dialect->quote_name(&sql, key->column->name);
+		for (int i = 0; i < read->nkeys; i++)
+		{
+			text_add(&sql, i == 0 ? " IN (" : ",");
+			dialect->key_constant(&sql, key->type, read->keys[i]);
+		}
+		text_add_char(&sql, ')');
+	}
+	else
+	{
+		add_lower_bound(keyed, key, read->from, &sql);
+		add_upper_bound(keyed, key, read->to, &sql);
+	}
+
+	text_add(&sql, " ORDER BY ");
+	dialect->quote_name(&sql, key->column->name);
+	if (keyed->nidentity > 0 && !keyed->tail.tracks[read->track].ranges)
+	{
+		text_add(&sql, ", ");
+		add_identity(keyed, NULL, &sql);
+	}
+	text_addf(&sql, " LIMIT %lld", (long long) keyed->page_limit);
+	return sql.data;
+}
+
+/* A sub-select of the highest key that is not above "at_most", as text. */
+void
+keyed_add_highest(const Keyed *keyed, const KeyColumn *key, Bound at_most, Text *sql)
+{
+	const Dialect *dialect = keyed->relation->dialect;
+
+	text_add(sql, "(SELECT ");
+	(void) dialect->select_order(sql, key->column);
+	text_add(sql, " FROM (SELECT max(");
+	dialect->quote_name(sql, key->column->name);
+	text_add(sql, ") AS ");
+	dialect->quote_name(sql, key->column->name);
+	text_add(sql, " FROM ");
+	dialect_quote_table(dialect, sql, keyed->table);
+	text_add(sql, " WHERE ");
+	add_has_key(keyed, key, sql);
+	add_upper_bound(keyed, key, at_most, sql);
+	text_add(sql, ") highest)");
+}
+
+/* A test for rows that have no key at all.  False, with nothing added, if there can be none. */
+bool
+keyed_add_null_test(const Keyed *keyed, Text *sql)
+{
+	const Dialect *dialect = keyed->relation->dialect;
+
+	for (int i = 0; i < keyed->tail.ntracks; i++)
+	{
+		if (!keyed->keys[i].column->reads_null)
+			return false;
+	}
+
+	text_add(sql, "EXISTS (SELECT 1 FROM ");
+	dialect_quote_table(dialect, sql, keyed->table);
+	for (int i = 0; i < keyed->tail.ntracks; i++)
+	{
+		const KeyColumn *key = &keyed->keys[i];
+
+		text_add(sql, i == 0 ? " WHERE (" : " AND (");
+		dialect->quote_name(sql, key->column->name);
+		text_add(sql, " IS NULL");
+		if (key->type != KEY_NUMBER && dialect->first_date != NULL)
+		{
+			text_add(sql, " OR ");
+			dialect->quote_name(sql, key->column->name);
+			text_addf(sql, " < %s", dialect->first_date);
+		}
+		text_add_char(sql, ')');
+	}
+	text_add_char(sql, ')');
+	return true;
+}

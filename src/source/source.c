@@ -1,0 +1,109 @@
+/* source.c: choosing the kind of source for a relation, and what all kinds share. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/resowner.h"
+
+#include "keyed.h"
+#include "pgstream/base/report.h"
+
+void
+source_check_access(Oid relid)
+{
+	char kind;
+
+	LockRelationOid(relid, AccessShareLock);
+	kind = get_rel_relkind(relid);
+	if (kind == '\0')
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("the source has been dropped"),
+				errhint("Create it again, then call create_pump with replace => true."));
+	if (!RELKIND_HAS_TABLE_AM(kind) && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_VIEW &&
+		kind != RELKIND_FOREIGN_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("cannot tail \"%s\"", get_rel_name(relid)),
+				errhint("Name a table, a view or a foreign table."));
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for source \"%s\"", get_rel_name(relid)),
+				errhint("Grant SELECT on it to role \"%s\".", GetUserNameFromId(GetUserId(), false)));
+}
+
+Source *
+source_open(Oid relid, const Options *options, Checkpoint from)
+{
+	source_check_access(relid);
+	return keyed_open(relid, options, from);
+}
+
+void
+source_advance(Source *source, Wait *wait)
+{
+	source->methods->advance(source, wait);
+}
+
+Batch *
+source_take(Source *source)
+{
+	return source->methods->take(source);
+}
+
+List *
+source_inspect(Source *source)
+{
+	return source->methods->inspect(source);
+}
+
+static void
+get_ready(Source *source)
+{
+	for (;;)
+	{
+		Wait wait;
+
+		wait_reset(&wait);
+		source_advance(source, &wait);
+		if (source->status.stale)
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("the source's definition has just changed"), errhint("Try again."));
+		if (source->status.ready)
+			return;
+		wait_sleep(&wait);
+	}
+}
+
+ErrorData *
+source_try_ready(Source *source, bool any_fault)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		get_ready(source);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+
+	if (error != NULL && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+						  !(any_fault || fault_is_transient(error->sqlerrcode))))
+		ReThrowError(error);
+	return error;
+}
