@@ -1,25 +1,94 @@
-/* compat.h: every test of PG_VERSION_NUM.  Callers write for the newest major. */
+/* compat.h: every test of PG_VERSION_NUM.  Callers write for the newest major, and include what a macro needs. */
 #ifndef PGSTREAM_COMPAT_H
 #define PGSTREAM_COMPAT_H
 
+#include "executor/executor.h"
+#include "parser/parse_relation.h"
+
 #if PG_VERSION_NUM < 150000
-#error "pgstream needs PostgreSQL 15"
+#error "pgstream needs PostgreSQL 15 or later"
 #endif
 
-#if PG_VERSION_NUM < 160000
-#define pgstream_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
+#if PG_VERSION_NUM >= 180000
+#define pgstream_primary_key_index(relation) RelationGetPrimaryKeyIndex(relation, false)
 #else
-#include "varatt.h"
-#define pgstream_database_aclcheck(database, role, mode) \
-	object_aclcheck(DatabaseRelationId, database, role, mode)
+#define pgstream_primary_key_index(relation) RelationGetPrimaryKeyIndex(relation)
+#define pg_noreturn pg_attribute_noreturn()
 #endif
 
-#if PG_VERSION_NUM < 170000
-#define pgstream_wait_event(name) PG_WAIT_EXTENSION
-#define pgstream_create_wait_set(count) CreateWaitEventSet(CurrentMemoryContext, count)
-#else
+#if PG_VERSION_NUM >= 170000
 #define pgstream_wait_event(name) WaitEventExtensionNew(name)
 #define pgstream_create_wait_set(count) CreateWaitEventSet(NULL, count)
+#else
+#define pgstream_wait_event(name) PG_WAIT_EXTENSION
+#define pgstream_create_wait_set(count) CreateWaitEventSet(CurrentMemoryContext, count)
+#define AmBackgroundWorkerProcess() IsBackgroundWorker
 #endif
+
+#if PG_VERSION_NUM >= 180000
+#define pgstream_scan_path(root, rel, startup, total) \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup, total, NIL, (rel)->lateral_relids, \
+							NULL, NIL, NIL)
+#define pgstream_check_insert_target(result) CheckValidResultRel(result, CMD_INSERT, ONCONFLICT_NONE, NIL)
+#elif PG_VERSION_NUM >= 170000
+#define pgstream_scan_path(root, rel, startup, total) \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL, (rel)->lateral_relids, NULL, \
+							NIL, NIL)
+#define pgstream_check_insert_target(result) CheckValidResultRel(result, CMD_INSERT, NIL)
+#else
+#define pgstream_scan_path(root, rel, startup, total) \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL, (rel)->lateral_relids, NULL, \
+							NIL)
+#define pgstream_check_insert_target(result) CheckValidResultRel(result, CMD_INSERT)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "nodes/miscnodes.h"
+#include "varatt.h"
+
+#define pgstream_database_aclcheck(database, role, mode) \
+	object_aclcheck(DatabaseRelationId, database, role, mode)
+#define pgstream_check_query_permissions(query) \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define pgstream_scan_user(plan, estate) ((plan)->checkAsUser)
+#define pgstream_insert_index_tuples(result, slot, estate) \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
+#define PGSTREAM_MISSING_OK ((Node *) &(ErrorSaveContext){.type = T_ErrorSaveContext})
+#else
+#define pgstream_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
+#define pgstream_check_query_permissions(query) ExecCheckRTPerms((query)->rtable, true)
+#define pgstream_scan_user(plan, estate) (exec_rt_fetch((plan)->scan.scanrelid, estate)->checkAsUser)
+#define pgstream_insert_index_tuples(result, slot, estate) \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
+#define PGSTREAM_MISSING_OK true
+#endif
+
+/* Make "entry" the executor's one relation, after checking the right to insert these columns into it. */
+static inline void
+pgstream_init_insert_range(EState *estate, RangeTblEntry *entry, Bitmapset *columns)
+{
+	List *range = list_make1(entry);
+
+#if PG_VERSION_NUM >= 160000
+	List			  *permissions = NIL;
+	RTEPermissionInfo *permission = addRTEPermissionInfo(&permissions, entry);
+
+	permission->requiredPerms = ACL_INSERT;
+	permission->insertedCols = columns;
+	(void) ExecCheckPermissions(range, permissions, true);
+#else
+	entry->requiredPerms = ACL_INSERT;
+	entry->insertedCols = columns;
+	(void) ExecCheckRTPerms(range, true);
+#endif
+
+#if PG_VERSION_NUM >= 180000
+	ExecInitRangeTable(estate, range, permissions, bms_make_singleton(1));
+#elif PG_VERSION_NUM >= 160000
+	ExecInitRangeTable(estate, range, permissions);
+#else
+	ExecInitRangeTable(estate, range);
+#endif
+}
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "pgstream/base/catalog.h"
 #include "pgstream/base/object_options.h"
+#include "pgstream/compat.h"
 #include "pgstream/remote/relation.h"
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_discover_columns);
@@ -21,7 +22,7 @@ local_type(const RemoteColumn *column)
 	Oid	  type;
 	int32 typmod;
 
-	parseTypeString(column->local_type, &type, &typmod, true);
+	parseTypeString(column->local_type, &type, &typmod, PGSTREAM_MISSING_OK);
 	return OidIsValid(type) ? format_type_with_typemod(type, typmod) : "text";
 }
 

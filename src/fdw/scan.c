@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "pgstream/compat.h"
 #include "pgstream/remote/projection.h"
 
 #define BUFFER_BYTES ((size_t) 256 * 1024)
@@ -52,8 +53,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
 	Cost total = STARTUP_COST + rel->tuples * (ROW_COST + rel->baserestrictcost.per_tuple);
 
-	add_path(rel, (Path *) create_foreignscan_path(root, rel, NULL, rel->rows, STARTUP_COST, total, NIL,
-												   rel->lateral_relids, NULL, NIL));
+	add_path(rel, (Path *) pgstream_scan_path(root, rel, STARTUP_COST, total));
 }
 
 /* The plan's private list holds the numbers of the columns that nothing reads. */
@@ -80,7 +80,7 @@ static void
 begin_scan(ForeignScanState *node, int flags)
 {
 	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
-	Oid			 view_owner = exec_rt_fetch(plan->scan.scanrelid, node->ss.ps.state)->checkAsUser;
+	Oid			 view_owner = pgstream_scan_user(plan, node->ss.ps.state);
 	RemoteScan	*scan;
 	ListCell	*cell;
 	Oid			 user;

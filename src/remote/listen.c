@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "pgstream/compat.h"
 #include "pool.h"
 
 #define RECONNECT_MS 500
@@ -92,7 +93,7 @@ remote_listen(RemoteServer *server, const char *channel)
 				errhint("Use a name of at most %d bytes.", NAMEDATALEN - 1));
 
 	/* A user's session would pass the notifications on to its client. */
-	if (server->driver == &local_driver && IsBackgroundWorker)
+	if (server->driver == &local_driver && AmBackgroundWorkerProcess())
 		Async_Listen(channel);
 
 	listener->server = server;

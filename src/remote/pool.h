@@ -5,6 +5,7 @@
 #include "lib/ilist.h"
 
 #include "driver.h"
+#include "pgstream/compat.h"
 #include "pgstream/remote/remote.h"
 
 typedef struct Channels Channels;
@@ -50,7 +51,6 @@ extern void link_close(Link *link);
 extern void link_close_idle(RemoteServer *server, int64 due_by_ms);
 
 /* Raise a fault of the server's, with a next step and without the password. */
-extern void remote_raise(const RemoteServer *server, const CoreError *error, bool connecting)
-	pg_attribute_noreturn();
+pg_noreturn extern void remote_raise(const RemoteServer *server, const CoreError *error, bool connecting);
 
 #endif

@@ -16,6 +16,7 @@
 
 #include "batch_plan.h"
 #include "batch_sql.h"
+#include "pgstream/compat.h"
 
 /* How many times larger or smaller a batch must be to get a plan of its own. */
 #define REPLAN_FACTOR 10
@@ -60,7 +61,7 @@ check_privileges(Node *node, void *context)
 		return false;
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, check_privileges, context);
-	(void) ExecCheckRTPerms(((Query *) node)->rtable, true);
+	(void) pgstream_check_query_permissions((Query *) node);
 	return query_tree_walker((Query *) node, check_privileges, context, 0);
 }
 

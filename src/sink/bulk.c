@@ -26,6 +26,7 @@
 #include "utils/snapmgr.h"
 
 #include "bulk.h"
+#include "pgstream/compat.h"
 
 /* Rows are held until there are this many, or they are this large. */
 #define MAX_HELD_ROWS 1000
@@ -130,29 +131,26 @@ bulk_prepare(const Target *target)
 	return bulk;
 }
 
-/* The range table of the INSERT that this stands for, if the current user could run that now. */
-static List *
-checked_range_table(const Target *target)
+/* Set up the range table of the INSERT that this stands for, if the current user could run that now. */
+static void
+start_range_table(const Target *target, EState *estate)
 {
 	RangeTblEntry *entry = makeNode(RangeTblEntry);
-	List		  *range_table = list_make1(entry);
+	Bitmapset	  *columns = NULL;
 
 	entry->rtekind = RTE_RELATION;
 	entry->relid = RelationGetRelid(target->relation);
 	entry->relkind = target->relation->rd_rel->relkind;
 	entry->rellockmode = RowExclusiveLock;
-	entry->requiredPerms = ACL_INSERT;
 	for (int i = 0; i < RelationGetNumberOfAttributes(target->relation); i++)
 	{
 		if (target->from[i] >= 0)
-			entry->insertedCols =
-				bms_add_member(entry->insertedCols, i + 1 - FirstLowInvalidHeapAttributeNumber);
+			columns = bms_add_member(columns, i + 1 - FirstLowInvalidHeapAttributeNumber);
 	}
 
 	PreventCommandIfReadOnly("INSERT");
 	PreventCommandIfParallelMode("INSERT");
-	(void) ExecCheckRTPerms(range_table, true);
-	return range_table;
+	pgstream_init_insert_range(estate, entry, columns);
 }
 
 /* Planning reduces many casts, such as to a longer varchar, to nothing. */
@@ -176,16 +174,14 @@ start_column(BulkColumn *column)
 static void
 start(Bulk *bulk)
 {
-	List *range_table = checked_range_table(bulk->target);
-
 	bulk->estate = CreateExecutorState();
+	start_range_table(bulk->target, bulk->estate);
 	bulk->estate->es_snapshot = GetActiveSnapshot();
 	bulk->estate->es_output_cid = GetCurrentCommandId(true);
-	ExecInitRangeTable(bulk->estate, range_table);
 
 	bulk->result = makeNode(ResultRelInfo);
 	ExecInitResultRelation(bulk->estate, bulk->result, 1);
-	CheckValidResultRel(bulk->result, CMD_INSERT);
+	pgstream_check_insert_target(bulk->result);
 	ExecOpenIndices(bulk->result, false);
 	bulk->insert_state = GetBulkInsertState();
 
@@ -260,7 +256,7 @@ insert_held_rows(Bulk *bulk)
 
 		/* Foreign keys and deferrable constraints are checked by AFTER ROW triggers. */
 		if (bulk->result->ri_NumIndices > 0)
-			recheck = ExecInsertIndexTuples(bulk->result, slot, bulk->estate, false, false, NULL, NIL);
+			recheck = pgstream_insert_index_tuples(bulk->result, slot, bulk->estate);
 		if (bulk->result->ri_TrigDesc != NULL)
 			ExecARInsertTriggers(bulk->estate, bulk->result, slot, recheck, NULL);
 		ExecClearTuple(slot);

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "pgstream/core/text.h"
+#include "pgstream/compat.h"
 #include "target.h"
 
 /* A foreign table's rows would not commit together with the position. */
@@ -186,7 +187,7 @@ TargetKey
 target_key(const Target *target)
 {
 	Relation  relation = target->relation;
-	Oid		  primary = RelationGetPrimaryKeyIndex(relation);
+	Oid		  primary = pgstream_primary_key_index(relation);
 	List	 *indexes = OidIsValid(primary) ? list_make1_oid(primary) : RelationGetIndexList(relation);
 	TargetKey key = {0};
 	int		  usable = 0;

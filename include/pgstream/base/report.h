@@ -2,9 +2,10 @@
 #ifndef PGSTREAM_BASE_REPORT_H
 #define PGSTREAM_BASE_REPORT_H
 
+#include "pgstream/compat.h"
 #include "pgstream/core/error.h"
 
-extern void report_error(const CoreError *error) pg_attribute_noreturn();
+pg_noreturn extern void report_error(const CoreError *error);
 
 extern int sqlstate_code(const char *sqlstate);
 
