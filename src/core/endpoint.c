@@ -41,8 +41,8 @@ read_dialect(Endpoint *endpoint, const char *name, CoreError *error)
 	return not_supported(OPT_DIALECT, str_format("dialect \"%s\"", name), error);
 }
 
-static bool
-is_library(const char *driver)
+bool
+endpoint_driver_is_library(const char *driver)
 {
 	return strpbrk(driver, "/\\") != NULL || strstr(driver, ".so") != NULL ||
 		   strstr(driver, ".dylib") != NULL;
@@ -54,6 +54,24 @@ is_class_name(const char *driver)
 	const char *last = strrchr(driver, '.');
 
 	return last != NULL && strpbrk(driver, " /") == NULL && strstr(last, "Driver") != NULL;
+}
+
+/* Another kind of driver, such as SQLite's, might take the database's name for a file on this server. */
+static bool
+suits_a_dialect(const char *driver)
+{
+	for (int i = 0; dialects[i] != NULL; i++)
+	{
+		for (const char *const *part = dialects[i]->odbc_drivers; part != NULL && *part != NULL; part++)
+		{
+			for (const char *at = driver; *at != '\0'; at++)
+			{
+				if (str_equal_fold(str_format("%.*s", (int) strlen(*part), at), *part))
+					return true;
+			}
+		}
+	}
+	return false;
 }
 
 static bool
@@ -76,8 +94,10 @@ read_driver(Endpoint *endpoint, const char *driver, CoreError *error)
 			"invalid value for option \"driver\"");
 
 	endpoint->driver = driver;
-	if (is_library(driver))
+	if (endpoint_driver_is_library(driver))
 		endpoint->privileged = "a driver library";
+	else if (!suits_a_dialect(driver))
+		endpoint->privileged = "a driver that is not named after a supported database";
 	return true;
 }
 

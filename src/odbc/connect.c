@@ -21,14 +21,36 @@ driver_hint(const Dialect *dialect)
 		dialect->odbc_package);
 }
 
+/* The sections of odbcinst.ini, each ended by a NUL, and then an empty one. */
+static const char *
+installed_drivers(void)
+{
+	static char names[16384];
+
+	(void) SQLGetPrivateProfileString(NULL, NULL, "", names, sizeof(names) - 2, "odbcinst.ini");
+	return names;
+}
+
+/* The driver manager takes a name that it does not know for a library, which only a superuser may name. */
+static bool
+check_driver(const Dialect *dialect, const char *driver, CoreError *error)
+{
+	if (endpoint_driver_is_library(driver))
+		return true;
+	for (const char *name = installed_drivers(); *name != '\0'; name += strlen(name) + 1)
+	{
+		if (str_equal_fold(name, driver))
+			return true;
+	}
+	return core_fail(error, "58P01", driver_hint(dialect), "ODBC driver \"%s\" is not in odbcinst.ini",
+					 driver);
+}
+
 /* The first driver in odbcinst.ini that suits the dialect; an ANSI one only if it has no twin. */
 static const char *
 find_driver(const Dialect *dialect)
 {
-	char names[16384] = {0};
-
-	/* This lists the sections, each ended by a NUL. */
-	(void) SQLGetPrivateProfileString(NULL, NULL, "", names, sizeof(names) - 2, "odbcinst.ini");
+	const char *names = installed_drivers();
 
 	for (const char *const *part = dialect->odbc_drivers; part != NULL && *part != NULL; part++)
 	{
@@ -142,6 +164,8 @@ connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 	if (driver == NULL)
 		return core_fail(error, "58P01", driver_hint(dialect), "no ODBC driver for %s is installed",
 						 dialect->title);
+	if (!check_driver(dialect, driver, error))
+		return false;
 
 	add_attribute(&string, "DRIVER", driver);
 	for (int i = 0; i < endpoint->nattributes; i++)

@@ -34,4 +34,7 @@ extern bool endpoint_resolve(const Options *options, Endpoint *endpoint, CoreErr
 /* The same checks for the options of one object, which may lack the uri.  Gives Endpoint.privileged. */
 extern bool endpoint_check(const Options *options, const char **privileged, CoreError *error);
 
+/* Is this value of the option "driver" a library's file, rather than a name in odbcinst.ini? */
+extern bool endpoint_driver_is_library(const char *driver);
+
 #endif
