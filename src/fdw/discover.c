@@ -1,8 +1,10 @@
 /* discover.c: giving a foreign table that was created with no columns those of the remote table. */
 #include "postgres.h"
 
+#include "catalog/heap.h"
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
+#include "mb/pg_wchar.h"
 #include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -26,10 +28,45 @@ local_type(const RemoteColumn *column)
 	return OidIsValid(type) ? format_type_with_typemod(type, typmod) : "text";
 }
 
+static bool
+is_taken(const char *name, const RemoteTable *table, const char **earlier, int count)
+{
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		if (strcmp(table->columns[i].name, name) == 0 || (i < count && strcmp(earlier[i], name) == 0))
+			return true;
+	}
+	return SystemAttributeByName(name) != NULL;
+}
+
+/* A name that is too long here, or a system column's such as "xmin", is cut and numbered as need be. */
+static const char *
+local_name(const RemoteTable *table, int index, const char **earlier)
+{
+	const char *remote = table->columns[index].name;
+	int			length = (int) strlen(remote);
+
+	if (length < NAMEDATALEN && SystemAttributeByName(remote) == NULL)
+		return remote;
+	for (int number = 0;; number++)
+	{
+		const char *suffix = number > 0 ? psprintf("_%d", number) : "";
+		const char *name = psprintf(
+			"%s%s", pnstrdup(remote, pg_mbcliplen(remote, length, NAMEDATALEN - 1 - (int) strlen(suffix))),
+			suffix);
+
+		if (is_taken(name, table, earlier, index))
+			continue;
+		ereport(NOTICE, errmsg("remote column \"%s\" is named \"%s\" here", remote, name));
+		return name;
+	}
+}
+
 static void
 add_columns(Oid relid)
 {
 	RemoteTable	  *table = describe_now(remote_relation(relid, NULL));
+	const char	 **names = palloc0(sizeof(char *) * table->ncolumns);
 	int			   level = NewGUCNestLevel();
 	StringInfoData sql;
 
@@ -42,9 +79,10 @@ add_columns(Oid relid)
 	{
 		const RemoteColumn *column = &table->columns[i];
 
-		appendStringInfo(&sql, "%s ADD COLUMN %s %s", i > 0 ? "," : "", quote_identifier(column->name),
+		names[i] = local_name(table, i, names);
+		appendStringInfo(&sql, "%s ADD COLUMN %s %s", i > 0 ? "," : "", quote_identifier(names[i]),
 						 local_type(column));
-		if (strlen(column->name) >= NAMEDATALEN)
+		if (names[i] != column->name)
 			appendStringInfo(&sql, " OPTIONS (column_name %s)", quote_literal_cstr(column->name));
 		if (!column->reads_null)
 			appendStringInfoString(&sql, " NOT NULL");

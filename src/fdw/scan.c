@@ -31,8 +31,9 @@ typedef struct RemoteScan
 {
 	RemoteRelation *relation;
 	Bitmapset	   *unwanted;
-	MemoryContext	context; /* of one pass over the table */
-	Projection	   *projection;
+	MemoryContext	context;	/* of one pass over the table */
+	Projection	   *projection; /* NULL before the first pass */
+	const char	   *sql;
 	RemoteCall	   *call; /* NULL before the first row */
 	Rows			rows;
 	size_t			offset;
@@ -103,9 +104,9 @@ begin_scan(ForeignScanState *node, int flags)
 }
 
 static void
-start_reading(RemoteScan *scan)
+write_query(RemoteScan *scan)
 {
-	MemoryContext outer = MemoryContextSwitchTo(scan->context);
+	MemoryContext outer = MemoryContextSwitchTo(MemoryContextGetParent(scan->context));
 	RemoteTable	 *table = describe_now(scan->relation);
 	Projection	 *projection = projection_create(scan->relation, table, scan->unwanted);
 	Text		  sql = {0};
@@ -114,10 +115,22 @@ start_reading(RemoteScan *scan)
 		(void) projection_add(projection, "1", (WireField){WIRE_INT8, INT4OID});
 	projection_select(projection, table, &sql);
 	scan->projection = projection;
+	scan->sql = sql.data;
+	MemoryContextSwitchTo(outer);
+}
+
+static void
+start_reading(RemoteScan *scan)
+{
+	MemoryContext outer;
+
+	if (scan->projection == NULL)
+		write_query(scan);
+	outer = MemoryContextSwitchTo(scan->context);
 	scan->rows = (Rows){0};
 	scan->offset = 0;
-	scan->call = remote_call_rows(scan->relation->server, sql.data, projection->fields, projection->nfields,
-								  &scan->rows, BUFFER_BYTES);
+	scan->call = remote_call_rows(scan->relation->server, scan->sql, scan->projection->fields,
+								  scan->projection->nfields, &scan->rows, BUFFER_BYTES);
 	MemoryContextSwitchTo(outer);
 }
 

@@ -117,20 +117,32 @@ static RemoteTable *
 choose_table(const RemoteRelation *relation, const TextRows *found)
 {
 	RemoteTable *table = palloc0(sizeof(RemoteTable));
-	int			 chosen = found->nrows == 1 ? 0 : -1;
+	int			 exact = -1;
+	int			 chosen = -1;
+	int			 nalike = 0;
 
 	for (int row = 0; row < found->nrows; row++)
 	{
-		if (str_same(text_rows_get(found, row, 0), relation->remote_schema) &&
-			str_same(text_rows_get(found, row, 1), relation->remote_name))
-			chosen = row;
+		const char *schema = text_rows_get(found, row, 0);
+		const char *name = text_rows_get(found, row, 1);
+
+		/* The source's collation may overlook accents and trailing spaces too. */
+		if (schema == NULL || name == NULL || !str_equal_fold(schema, relation->remote_schema) ||
+			!str_equal_fold(name, relation->remote_name))
+			continue;
+		if (str_same(schema, relation->remote_schema) && str_same(name, relation->remote_name))
+			exact = row;
+		chosen = row;
+		nalike++;
 	}
+	if (nalike > 1)
+		chosen = exact;
 	if (chosen < 0)
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 			errmsg("the source of \"%s\" has no table \"%s\" in schema \"%s\"", relation->name,
 				   relation->remote_name, relation->remote_schema),
-			found->nrows > 1 ? errdetail("Several of its tables have that name in another case.") : 0,
+			nalike > 1 ? errdetail("Several of its tables have that name in another case.") : 0,
 			errhint(
 				"Check the options \"schema_name\" and \"table_name\", and that the source's user has SELECT on the table."));
 
