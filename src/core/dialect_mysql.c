@@ -69,21 +69,39 @@ quote_name(Text *sql, const char *name)
 	text_add_quoted(sql, name, '`');
 }
 
-/* Anything but plain ASCII goes in hex, which neither sql_mode nor a driver's scanner can misread. */
+static bool
+is_plain(char c)
+{
+	return (unsigned char) c > 0x7f ||
+		   strchr("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_ .:+-", c) != NULL;
+}
+
+/*
+ * Punctuation goes in hex, which neither sql_mode nor a driver's scanner can
+ * misread.  What is not ASCII must not, since the statement is yet to be
+ * converted to UTF-8.
+ */
 static void
 quote_string(Text *sql, const char *string)
 {
-	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_ .:+-";
+	const char *c = string;
 
-	if (string[strspn(string, plain)] == '\0')
+	while (*c != '\0' && is_plain(*c))
+		c++;
+	if (*c == '\0')
 	{
 		text_addf(sql, "'%s'", string);
 		return;
 	}
-	text_add(sql, "_utf8mb4 X'");
-	for (const char *c = string; *c != '\0'; c++)
-		text_addf(sql, "%02x", (unsigned char) *c);
-	text_add_char(sql, '\'');
+	text_add(sql, "concat('");
+	for (c = string; *c != '\0'; c++)
+	{
+		if (is_plain(*c))
+			text_add_char(sql, *c);
+		else
+			text_addf(sql, "', _utf8mb4 X'%02x', '", (unsigned char) *c);
+	}
+	text_add(sql, "')");
 }
 
 static void
@@ -196,6 +214,27 @@ select_text(Text *sql, const RemoteColumn *column)
 	return (WireField){WIRE_TEXT, 0};
 }
 
+/*
+ * A zoneless time with the source's zone.  Outside TIMESTAMP's years convert_tz
+ * returns its argument, so there the zone goes by name, which SYSTEM is not.
+ * So it does for a day such as February 30, which convert_tz would move.
+ */
+static WireField
+select_instant(Text *sql, const RemoteColumn *column)
+{
+	add_wrapped(sql, "CASE WHEN ", column, " BETWEEN '1970-01-03' AND '2038-01-17'");
+	add_wrapped(sql, " AND day(", column, ") BETWEEN 1 AND ");
+	add_wrapped(sql, "day(last_day(", column, "))");
+	add_wrapped(sql, " THEN concat(coalesce(convert_tz(", column, ", " FROM_SOURCE_ZONE "), ");
+	add_wrapped(sql, "", column, "), '+00')");
+	add_wrapped(sql, " ELSE concat(", column, column->type_class == CLASS_DATE ? ", ' 00:00 ', " : ", ' ', ");
+	text_addf(sql,
+			  "CASE WHEN @@global.time_zone <> 'SYSTEM' THEN @@global.time_zone"
+			  " WHEN @@system_time_zone = 'UTC' THEN 'UTC' ELSE char(%d USING ascii) END) END",
+			  ZONE_UNKNOWN);
+	return (WireField){WIRE_TEXT, 0};
+}
+
 static WireField
 select_column(Text *sql, const RemoteColumn *column, LocalType local)
 {
@@ -224,12 +263,8 @@ select_column(Text *sql, const RemoteColumn *column, LocalType local)
 		case CLASS_DATE:
 		case CLASS_TIMESTAMP:
 		case CLASS_TIMESTAMPTZ:
-			if (column->type_class == CLASS_TIMESTAMP && local.type_class == CLASS_TIMESTAMPTZ)
-			{
-				add_wrapped(sql, "CAST(coalesce(convert_tz(", column, ", " FROM_SOURCE_ZONE "), ");
-				add_wrapped(sql, "", column, ") AS CHAR)");
-				return (WireField){WIRE_TEXT, 0};
-			}
+			if (column->type_class != CLASS_TIMESTAMPTZ && local.type_class == CLASS_TIMESTAMPTZ)
+				return select_instant(sql, column);
 			if (column->type_class == CLASS_TIMESTAMPTZ && local.type_class == CLASS_TIMESTAMP)
 			{
 				add_wrapped(sql, "CAST(coalesce(convert_tz(", column, ", " TO_SOURCE_ZONE "), ");
@@ -465,7 +500,8 @@ const Dialect dialect_mysql = {
 	.odbc_package = "odbc-mariadb",
 	.session_sql =
 		(const char *const[]){
-			"SET time_zone = '+00:00', autocommit = 1, sql_mode = '', sql_select_limit = 18446744073709551615,"
+			"SET character_set_client = utf8mb4, character_set_connection = utf8mb4, character_set_results = utf8mb4,"
+			" time_zone = '+00:00', autocommit = 1, sql_mode = '', sql_select_limit = 18446744073709551615,"
 			" sql_auto_is_null = 0, max_sort_length = 8192 /*!80003 , information_schema_stats_expiry = 0 */",
 			"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
 			NULL,

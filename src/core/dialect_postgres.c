@@ -189,7 +189,8 @@ select_text(Text *sql, const RemoteColumn *column)
 static WireField
 select_column(Text *sql, const RemoteColumn *column, LocalType local)
 {
-	bool times = (column->type_id == OID_TIMESTAMP && local.type_id == OID_TIMESTAMPTZ) ||
+	bool times = ((column->type_id == OID_TIMESTAMP || column->type_class == CLASS_DATE) &&
+				  local.type_id == OID_TIMESTAMPTZ) ||
 				 (column->type_id == OID_TIMESTAMPTZ && local.type_id == OID_TIMESTAMP);
 
 	/* A string's binary form is its text. */
@@ -478,7 +479,7 @@ const Dialect dialect_postgres = {
 	/* With client_connection_check_interval, hanging up is enough to cancel a statement. */
 	.session_sql =
 		(const char *const[]){
-			"SET search_path = pg_catalog, pg_temp; SET DateStyle = ISO; SET IntervalStyle = postgres;"
+			"RESET client_encoding; SET search_path = pg_catalog, pg_temp; SET DateStyle = ISO; SET IntervalStyle = postgres;"
 			" SET extra_float_digits = 3; SET bytea_output = hex; SET default_transaction_isolation = 'read committed';"
 			" SELECT set_config(name, CASE name WHEN 'jit' THEN 'off' ELSE '1s' END, false) FROM pg_settings"
 			" WHERE name = 'jit' OR name = 'client_connection_check_interval' AND version() ~ 'linux'",

@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+#include <math.h>
+
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
 #include "lib/stringinfo.h"
@@ -24,8 +27,8 @@ static void
 refuse_rounding(const Decoder *decoder)
 {
 	ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-			errmsg("value has more fractional digits than type %s holds",
-				   format_type_with_typemod(decoder->type, decoder->typmod)),
+			errmsg("cannot store the value in type %s without rounding it",
+				   format_type_with_typemod(decoder->to_date ? DATEOID : decoder->type, decoder->typmod)),
 			errhint("Widen the column, in the foreign table and in the target."));
 }
 
@@ -73,22 +76,70 @@ fit_timestamp(const Decoder *decoder, Timestamp value)
 }
 
 static Datum
+fit_date(const Decoder *decoder, Timestamp value)
+{
+	if (!TIMESTAMP_NOT_FINITE(value) && value % USECS_PER_DAY != 0)
+		refuse_rounding(decoder);
+	return DirectFunctionCall1(timestamp_date, TimestampGetDatum(value));
+}
+
+static Datum
+parse_numeric(const char *string)
+{
+	return DirectFunctionCall3(numeric_in, CStringGetDatum(string), ObjectIdGetDatum(InvalidOid),
+							   Int32GetDatum(-1));
+}
+
+/* A float holds a number if it prints as that number again, as it does 0.1. */
+static Datum
+fit_float(const Decoder *decoder, Datum value, const char *string)
+{
+	char *printed = decoder->type == FLOAT4OID ? float_to_shortest_decimal(DatumGetFloat4(value)) :
+												 double_to_shortest_decimal(DatumGetFloat8(value));
+
+	if (strcmp(printed, string) != 0 &&
+		!DatumGetBool(DirectFunctionCall2(numeric_eq, parse_numeric(printed), parse_numeric(string))))
+		refuse_rounding(decoder);
+	return value;
+}
+
+static Datum
+if_equal(const Decoder *decoder, Datum fitted, Datum exact)
+{
+	if (!DatumGetBool(FunctionCall2(decoder->equal, fitted, exact)))
+		refuse_rounding(decoder);
+	return fitted;
+}
+
+static Datum
+parse(Decoder *decoder, char *string, int32 typmod)
+{
+	return InputFunctionCall(&decoder->function, string, decoder->function_argument, typmod);
+}
+
+/* At least as many as the number has after its point. */
+static size_t
+fractional_digits(const char *number)
+{
+	const char *point = strchr(number, '.');
+
+	if (strpbrk(number, "eE") != NULL)
+		return PG_INT32_MAX;
+	return point != NULL ? strlen(point + 1) : 0;
+}
+
+static Datum
 from_string(Decoder *decoder, char *string)
 {
-	const char *point = decoder->type == NUMERICOID ? strchr(string, '.') : NULL;
-
 	if (is_timestamp(decoder->type))
-	{
-		string = decoder->text_is_utc ? psprintf("%s+00", string) : string;
-		return fit_timestamp(decoder, DatumGetTimestamp(InputFunctionCall(&decoder->function, string,
-																		  decoder->function_argument, -1)));
-	}
-	if (decoder->type == NUMERICOID && may_round(decoder, strpbrk(string, "eE") ? PG_INT32_MAX :
-														  point					? strlen(point + 1) :
-																				  0))
-		return fit_numeric(decoder,
-						   InputFunctionCall(&decoder->function, string, decoder->function_argument, -1));
-	return InputFunctionCall(&decoder->function, string, decoder->function_argument, decoder->typmod);
+		return fit_timestamp(decoder, DatumGetTimestamp(parse(decoder, string, -1)));
+	if (decoder->type == NUMERICOID && may_round(decoder, fractional_digits(string)))
+		return fit_numeric(decoder, parse(decoder, string, -1));
+	if (decoder->type == FLOAT4OID || decoder->type == FLOAT8OID)
+		return fit_float(decoder, parse(decoder, string, -1), string);
+	if (decoder->equal != NULL)
+		return if_equal(decoder, parse(decoder, string, decoder->typmod), parse(decoder, string, -1));
+	return parse(decoder, string, decoder->typmod);
 }
 
 static WireValue
@@ -110,19 +161,26 @@ without_nuls(const Decoder *decoder, WireValue value)
 	return (WireValue){kept, length};
 }
 
+static bool
+is_zero_date(const Decoder *decoder, WireValue value)
+{
+	if (!decoder->may_be_zero_date || value.length < 10 || memcmp(value.data, "0000-00-00", 10) != 0)
+		return false;
+	if (!decoder->zero_date_is_null)
+		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT), errmsg("0000-00-00 is not a date"),
+				errhint("Set the option \"zero_dates\" to \"null\", or correct the row."));
+	return true;
+}
+
 static Datum
-from_text(Decoder *decoder, WireValue value, bool *is_null)
+from_text(Decoder *decoder, WireValue value)
 {
 	char *converted;
 
-	if (decoder->may_be_zero_date && value.length >= 10 && memcmp(value.data, "0000-00-00", 10) == 0)
-	{
-		if (!decoder->zero_date_is_null)
-			ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT), errmsg("0000-00-00 is not a date"),
-					errhint("Set the option \"zero_dates\" to \"null\", or correct the row."));
-		return decode_field(decoder, (WireValue){NULL, 0}, is_null);
-	}
-
+	if (decoder->type == TIMESTAMPTZOID && value.length > 0 && value.data[value.length - 1] == ZONE_UNKNOWN)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("the source cannot tell its time zone's offset at this date"),
+				errhint("Name its zone in the option \"time_zone\"."));
 	if (memchr(value.data, '\0', value.length) != NULL)
 		value = without_nuls(decoder, value);
 	converted = pg_any_to_server(value.data, value.length, decoder->encoding);
@@ -165,6 +223,8 @@ from_float(Decoder *decoder, uint64 bits)
 	memcpy(&value, &bits, sizeof(value));
 	if (decoder->type == FLOAT8OID)
 		return Float8GetDatum(value);
+	if (decoder->type == FLOAT4OID && fabs(value) <= FLT_MAX && (float) value == value)
+		return Float4GetDatum((float) value);
 	return from_string(decoder, double_to_shortest_decimal(value));
 }
 
@@ -180,11 +240,17 @@ from_micros(Decoder *decoder, int64 micros)
 }
 
 static Datum
-from_native(Decoder *decoder, WireValue value)
+receive(Decoder *decoder, WireValue value, int32 typmod)
 {
 	StringInfoData buffer = {
 		.data = unconstify(char *, value.data), .len = value.length, .maxlen = value.length};
 
+	return ReceiveFunctionCall(&decoder->function, &buffer, decoder->function_argument, typmod);
+}
+
+static Datum
+from_native(Decoder *decoder, WireValue value)
+{
 	if (value.length == 8 && decoder->type == INT8OID)
 		return Int64GetDatum((int64) wire_get(value.data, 8));
 	if (value.length == 4 && decoder->type == INT4OID)
@@ -194,31 +260,39 @@ from_native(Decoder *decoder, WireValue value)
 
 	/* The fourth word of a numeric is its number of fractional digits. */
 	if (value.length >= 8 && may_round(decoder, wire_get(value.data + 6, 2)))
-		return fit_numeric(decoder,
-						   ReceiveFunctionCall(&decoder->function, &buffer, decoder->function_argument, -1));
-	return ReceiveFunctionCall(&decoder->function, &buffer, decoder->function_argument, decoder->typmod);
+		return fit_numeric(decoder, receive(decoder, value, -1));
+	if (decoder->equal != NULL)
+		return if_equal(decoder, receive(decoder, value, decoder->typmod), receive(decoder, value, -1));
+	return receive(decoder, value, decoder->typmod);
 }
 
-Datum
-decode_field(Decoder *decoder, WireValue value, bool *is_null)
+static Datum
+from_wire(Decoder *decoder, WireValue value)
 {
-	*is_null = value.data == NULL;
-
-	/* A domain may refuse NULL. */
-	if (*is_null)
-		return decoder->is_domain ?
-				   InputFunctionCall(&decoder->function, NULL, decoder->function_argument, decoder->typmod) :
-				   (Datum) 0;
-
 	if (decoder->wire == WIRE_NATIVE)
 		return from_native(decoder, value);
 	if (decoder->wire == WIRE_BYTES)
 		return from_bytes(decoder, value);
 	if (decoder->wire == WIRE_TEXT || value.length != 8)
-		return from_text(decoder, value, is_null);
+		return from_text(decoder, value);
 	if (decoder->wire == WIRE_INT8)
 		return from_integer(decoder, (int64) wire_get(value.data, 8));
 	if (decoder->wire == WIRE_FLOAT8)
 		return from_float(decoder, wire_get(value.data, 8));
 	return from_micros(decoder, (int64) wire_get(value.data, 8));
+}
+
+Datum
+decode_field(Decoder *decoder, WireValue value, bool *is_null)
+{
+	Datum result = (Datum) 0;
+
+	*is_null = value.data == NULL || is_zero_date(decoder, value);
+	if (!*is_null)
+		result = from_wire(decoder, value);
+	if (!*is_null && decoder->to_date)
+		result = fit_date(decoder, DatumGetTimestamp(result));
+	if (OidIsValid(decoder->domain))
+		domain_check(result, *is_null, decoder->domain, &decoder->domain_cache, decoder->function.fn_mcxt);
+	return result;
 }

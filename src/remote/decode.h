@@ -13,16 +13,24 @@ struct Decoder
 	int		 field;
 	WireType wire;
 
-	/* What the field is read as: the column's type, or with "zone" the other kind of timestamp. */
+	/*
+	 * What the field is read as: the column's base type; with "zone", the other
+	 * kind of timestamp; and with "to_date", a timestamp that must be midnight.
+	 */
 	Oid	   type;
 	int32  typmod;
 	pg_tz *zone;
+	bool   to_date;
+
+	/* Where "typmod" may round and no short cut checks that: the type's equality. */
+	FmgrInfo *equal;
+
+	Oid	  domain; /* or InvalidOid */
+	void *domain_cache;
 
 	int	 encoding;
-	bool is_domain;
 	bool may_be_zero_date;
 	bool zero_date_is_null;
-	bool text_is_utc;
 	bool strip_nul;
 
 	FmgrInfo function; /* the type's receive function for WIRE_NATIVE; else its input function */

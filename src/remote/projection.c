@@ -3,7 +3,9 @@
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "decode.h"
 #include "pgstream/base/object_options.h"
@@ -11,7 +13,7 @@
 static TypeClass
 local_class(Oid type)
 {
-	switch (getBaseType(type))
+	switch (type)
 	{
 		case DATEOID:
 			return CLASS_DATE;
@@ -45,44 +47,88 @@ projection_add(Projection *projection, char *expression, WireField field)
 	return projection->nfields++;
 }
 
+static bool
+is_dated(TypeClass type_class)
+{
+	return type_class == CLASS_DATE || type_class == CLASS_TIMESTAMP || type_class == CLASS_TIMESTAMPTZ;
+}
+
+/* A type's input function would drop the date or the zone without a word. */
+static void
+check_time_of_day(const RemoteRelation *relation, const Decoder *decoder, const RemoteColumn *column)
+{
+	if ((is_dated(column->type_class) && (decoder->type == TIMEOID || decoder->type == TIMETZOID)) ||
+		(column->type_id == TIMETZOID && decoder->type == TIMEOID) ||
+		(column->type_id == TIMEOID && decoder->type == TIMETZOID))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot read column \"%s\" of source \"%s\" as type %s",
+					   NameStr(TupleDescAttr(relation->desc, decoder->attribute)->attname), relation->name,
+					   format_type_be(decoder->type)),
+				errdetail("Its type in the source is %s.", column->type_name),
+				errhint("Give the column type %s, and cast it in the query.", column->local_type));
+}
+
+/* Decoding checks single numerics and timestamps by cheaper means. */
+static bool
+modifier_may_round(Oid type)
+{
+	Oid element = get_element_type(type);
+
+	if (element == NUMERICOID || element == TIMESTAMPOID || element == TIMESTAMPTZOID)
+		return true;
+	type = OidIsValid(element) ? element : type;
+	return type == TIMEOID || type == TIMETZOID || type == INTERVALOID;
+}
+
+static void
+choose_type(const RemoteRelation *relation, Decoder *decoder, const RemoteColumn *column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(relation->desc, decoder->attribute);
+	bool			  zoned = column->type_class == CLASS_TIMESTAMPTZ;
+
+	decoder->typmod = attribute->atttypmod;
+	decoder->type = getBaseTypeAndTypmod(attribute->atttypid, &decoder->typmod);
+	decoder->domain = decoder->type != attribute->atttypid ? attribute->atttypid : InvalidOid;
+	check_time_of_day(relation, decoder, column);
+	if (decoder->typmod >= 0 && modifier_may_round(decoder->type))
+		decoder->equal = &lookup_type_cache(decoder->type, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo;
+
+	decoder->to_date = decoder->type == DATEOID && column->type_class != CLASS_DATE;
+	if (decoder->to_date)
+		decoder->type = TIMESTAMPOID;
+
+	/* Between the two kinds of timestamp, the source converts in its own zone unless time_zone names another. */
+	if (is_dated(column->type_class) && decoder->type == (zoned ? TIMESTAMPOID : TIMESTAMPTZOID))
+		decoder->zone = options_time_zone(&relation->options);
+	if (decoder->zone != NULL)
+		decoder->type = zoned ? TIMESTAMPTZOID : TIMESTAMPOID;
+}
+
 static void
 add_column(Projection *projection, int index, const RemoteColumn *column)
 {
 	const RemoteRelation *relation = projection->relation;
-	Form_pg_attribute	  attribute = TupleDescAttr(relation->desc, index);
 	Decoder				 *decoder = &projection->decoders[projection->ndecoders++];
-	bool				  odbc = relation->dialect->odbc_drivers != NULL;
-	bool is_time = column->type_class == CLASS_DATE || column->type_class == CLASS_TIMESTAMP ||
-				   column->type_class == CLASS_TIMESTAMPTZ;
-	Text	  expression = {0};
-	LocalType local;
-	WireField field;
-	Oid		  function;
+	bool				  dated = is_dated(column->type_class);
+	Text				  expression = {0};
+	LocalType			  local;
+	WireField			  field;
+	Oid					  function;
 
 	decoder->attribute = index;
-	decoder->type = attribute->atttypid;
-	decoder->typmod = attribute->atttypmod;
-
-	/* Between the two kinds of timestamp, the source converts in its own zone unless time_zone names another. */
-	if ((column->type_class == CLASS_TIMESTAMP && decoder->type == TIMESTAMPTZOID) ||
-		(column->type_class == CLASS_TIMESTAMPTZ && decoder->type == TIMESTAMPOID))
-		decoder->zone = options_time_zone(&relation->options);
-	if (decoder->zone != NULL)
-		decoder->type = decoder->type == TIMESTAMPOID ? TIMESTAMPTZOID : TIMESTAMPOID;
-
+	choose_type(relation, decoder, column);
 	local = (LocalType){local_class(decoder->type), decoder->type};
 	field = relation->dialect->select_column(&expression, column, local);
 	decoder->field = projection_add(projection, expression.data, field);
-	decoder->wire = field.type;
-	decoder->encoding = odbc ? PG_UTF8 : GetDatabaseEncoding();
-	decoder->is_domain = getBaseType(decoder->type) != decoder->type;
-	decoder->may_be_zero_date =
-		is_time && relation->dialect->first_date != NULL && local.type_class != CLASS_OTHER;
+
+	/* Text goes into bytea as its bytes, which are not escapes. */
+	decoder->wire = field.type == WIRE_TEXT && decoder->type == BYTEAOID ? WIRE_BYTES : field.type;
+	decoder->encoding = relation->dialect->odbc_drivers != NULL ? PG_UTF8 : GetDatabaseEncoding();
+	decoder->may_be_zero_date = dated && relation->dialect->first_date != NULL && is_dated(local.type_class);
 	decoder->zero_date_is_null = option_is(&relation->options, OPT_ZERO_DATES, "null");
-	decoder->text_is_utc = odbc && is_time && local.type_class == CLASS_TIMESTAMPTZ;
 	decoder->strip_nul = option_is(&relation->options, OPT_NUL_BYTES, "strip");
-	projection->zone_dependent |= is_time ? decoder->is_domain || local.type_class != column->type_class :
-											column->type_class == CLASS_OTHER && field.type == WIRE_TEXT;
+	projection->zone_dependent |= dated ? local.type_class != column->type_class :
+										  column->type_class == CLASS_OTHER && field.type == WIRE_TEXT;
 
 	if (field.type == WIRE_NATIVE)
 		getTypeBinaryInputInfo(decoder->type, &function, &decoder->function_argument);

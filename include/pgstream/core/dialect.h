@@ -60,6 +60,9 @@ typedef struct LocalType
 	uint32_t  type_id;
 } LocalType;
 
+/* Ends the text of a time whose zone the source could not work out. */
+#define ZONE_UNKNOWN '?'
+
 #define SCRIPT_MAX_STATEMENTS 8
 
 /* Statements to run in order on one connection.  Their results are text. */
