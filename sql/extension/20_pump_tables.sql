@@ -84,4 +84,5 @@ END
 $$;
 
 CREATE EVENT TRIGGER pgstream_forget_dropped ON sql_drop EXECUTE FUNCTION pgstream.forget_dropped();
+ALTER EVENT TRIGGER pgstream_forget_dropped ENABLE ALWAYS;
 

@@ -32,10 +32,11 @@ FROM pgstream.pump_control c LEFT JOIN pgstream.pump_status s USING (pump, run)
 WHERE c.background AND (s.state IS NULL OR s.state IN ('running', 'retrying'));
 
 -- Whoever runs a pump holds an advisory lock on it, of a kind that SQL cannot take.
+-- A run has not ended until that is released, so a pump that shows as ended can be run again at once.
 CREATE VIEW pgstream.pump_state AS
 SELECT p.id AS pump, l.pid,
-       CASE WHEN s.state IN ('success', 'error') THEN s.state
-            WHEN w.pump IS NOT NULL OR l.pid IS NOT NULL THEN coalesce(s.state, 'running')
+       CASE WHEN w.pump IS NOT NULL OR l.pid IS NOT NULL THEN CASE s.state WHEN 'retrying' THEN s.state ELSE 'running' END
+            WHEN s.state IN ('success', 'error') THEN s.state
             WHEN c.pump IS NOT NULL OR o.guard IS NOT NULL THEN 'stopped'
             ELSE 'submitted' END AS state
 FROM pgstream.pump p

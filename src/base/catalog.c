@@ -4,10 +4,12 @@
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
@@ -36,10 +38,18 @@ setting_override(const char *name, const char *value)
 	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
-bool
-catalog_exists(void)
+Oid
+catalog_lock(void)
 {
-	return OidIsValid(get_extension_oid("pgstream", true));
+	Oid locked = InvalidOid;
+	Oid extension;
+
+	while ((extension = get_extension_oid("pgstream", true)) != locked && OidIsValid(extension))
+	{
+		LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
+		locked = extension;
+	}
+	return extension;
 }
 
 static Oid

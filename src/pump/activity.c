@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/lock.h"
@@ -83,9 +84,14 @@ activity_report(int32 pump, Oid owner, const SourceStatus *status, TimestampTz n
 	TimestampTz now = GetCurrentTimestamp();
 	Activity   *activity;
 	bool		found;
+	int			blocker_length = (int) strlen(status->blocked_by);
 
 	if (shared == NULL)
 		return;
+
+	/* The source may have cut it within a character. */
+	blocker_length = pg_mbcliplen(status->blocked_by, blocker_length,
+								  Min(blocker_length, (int) sizeof(activity->blocked_by) - 1));
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
 	activity = find(pump, HASH_ENTER_NULL, &found);
 	if (activity != NULL)
@@ -101,7 +107,7 @@ activity_report(int32 pump, Oid owner, const SourceStatus *status, TimestampTz n
 		activity->last_poll_at = Max(activity->last_poll_at, status->last_poll_at);
 		activity->next_retry_at = next_retry_at;
 		strlcpy(activity->waiting_on, waiting_on, sizeof(activity->waiting_on));
-		strlcpy(activity->blocked_by, status->blocked_by, sizeof(activity->blocked_by));
+		strlcpy(activity->blocked_by, status->blocked_by, blocker_length + 1);
 	}
 	LWLockRelease(shared->lock);
 }

@@ -3,6 +3,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "tcop/pquery.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -36,6 +37,7 @@ pgstream_start_pump(PG_FUNCTION_ARGS)
 	Pump *pump = store_find(fcinfo, true, false);
 	bool  quit_at_eof = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
 
+	pump_check_owner(pump);
 	workers_check(pump->owner);
 	if (!PG_ARGISNULL(2))
 		store_seek(pump, pump_check(pump, (Checkpoint){text_to_cstring(PG_GETARG_TEXT_PP(2)), NULL}, false));
@@ -82,6 +84,14 @@ refuse_own_change(const Pump *pump)
 			errhint("Commit first: start_pump and stop_pump take effect then."));
 }
 
+/* A SELECT by itself, outside any function, has nothing left to write. */
+static bool
+is_lone_select(void)
+{
+	return !IsTransactionBlock() && error_context_stack == NULL && ActivePortal != NULL &&
+		   ActivePortal->strategy == PORTAL_ONE_SELECT;
+}
+
 Datum
 pgstream_wait_pump(PG_FUNCTION_ARGS)
 {
@@ -102,8 +112,7 @@ pgstream_wait_pump(PG_FUNCTION_ARGS)
 		if (pump->wanted && shared == NULL)
 			workers_check(pump->owner);
 
-		/* A statement by itself, outside any function, has nothing left to write. */
-		if (!IsTransactionBlock() && error_context_stack == NULL)
+		if (is_lone_select())
 			txn_stand_aside();
 		if (!warned && activity_waits_for_me(pump->id))
 		{
@@ -122,12 +131,13 @@ pgstream_wait_pump(PG_FUNCTION_ARGS)
 static void
 review(Runner *runner)
 {
-	TextRows row;
+	TextRows row = {0};
 
 	txn_begin();
-	row = catalog_query(
-		"SELECT c.run, p.revision FROM pgstream.pump p JOIN pgstream.pump_control c ON c.pump = p.id WHERE p.id = $1::int",
-		catalog_int(runner->id));
+	if (catalog_lock() == runner->extension)
+		row = catalog_query(
+			"SELECT c.run, p.revision FROM pgstream.pump p JOIN pgstream.pump_control c ON c.pump = p.id WHERE p.id = $1::int",
+			catalog_int(runner->id));
 	txn_commit();
 	if (row.nrows == 0 || text_rows_int(&row, 0, 0) != runner->run)
 		runner_stop(runner);
@@ -172,11 +182,14 @@ pgstream_run_pump(PG_FUNCTION_ARGS)
 	txn_enter_procedure(fcinfo, "run_pump");
 	PG_TRY();
 	{
+		Oid	  extension;
 		Pump *pump;
 
 		txn_begin();
+		extension = catalog_lock();
 		pump = store_find(fcinfo, true, false);
-		runner = pump->wanted ? NULL : runner_begin(pump->id, store_new_run(pump, false, true), true);
+		runner =
+			pump->wanted ? NULL : runner_begin(extension, pump->id, store_new_run(pump, false, true), true);
 		if (runner == NULL)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("pump \"%s\" is already running", pump->name),

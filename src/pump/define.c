@@ -108,8 +108,21 @@ take_over(Pump *pump, const Pump *old)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot change the source of pump \"%s\", which has a position in it", pump->name),
 				errhint("Drop the pump and create it again."));
+	pump_check_owner(old);
 	pump->id = old->id;
 	pump->owner = old->owner;
+}
+
+/* A position that a user gave yields only to another source, or to a new value of "start". */
+static bool
+keeps_position(const Pump *pump, const Pump *old)
+{
+	const char *start = option_text(&pump->options, OPT_START);
+
+	if (old->checkpoint.guard != NULL)
+		return true;
+	return (old->source == pump->source || !OidIsValid(old->source)) &&
+		   (start == NULL || str_same(start, option_text(&old->options, OPT_START)));
 }
 
 Datum
@@ -119,14 +132,15 @@ pgstream_create_pump(PG_FUNCTION_ARGS)
 	Pump		pump = from_arguments(fcinfo);
 	Checkpoint	from = {option_text(&pump.options, OPT_START), NULL};
 	const char *position;
+	bool		kept;
 
 	if (old != NULL && !PG_ARGISNULL(5) && PG_GETARG_BOOL(5))
 		take_over(&pump, old);
 	else
 		store_insert(&pump);
 
-	if (old != NULL &&
-		(old->checkpoint.guard != NULL || (from.position == NULL && old->source == pump.source)))
+	kept = old != NULL && keeps_position(&pump, old);
+	if (kept)
 		from = old->checkpoint;
 	position = pump_check(&pump, from, true);
 
@@ -134,7 +148,9 @@ pgstream_create_pump(PG_FUNCTION_ARGS)
 		store_replace(&pump);
 	if (old != NULL && old->wanted)
 		workers_wake_at_commit(pump.owner);
-	if (from.guard == NULL && !str_same(position, old ? old->checkpoint.position : NULL))
+
+	/* Even to no position: a first batch from the old source may be in flight, and must not save its own. */
+	if (!kept)
 		store_seek(&pump, position);
 	PG_RETURN_VOID();
 }

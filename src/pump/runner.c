@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -14,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "activity.h"
+#include "pgstream/base/catalog.h"
 #include "pgstream/base/report.h"
 #include "pgstream/base/transaction.h"
 #include "pgstream/core/backoff.h"
@@ -23,11 +25,12 @@
 #define RECORD_PAUSE_MS 1000
 
 Runner *
-runner_begin(int32 id, int64 run, bool foreground)
+runner_begin(Oid extension, int32 id, int64 run, bool foreground)
 {
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pgstream pump", ALLOCSET_SMALL_SIZES);
 	Runner		 *runner = MemoryContextAllocZero(context, sizeof(Runner));
 
+	runner->extension = extension;
 	runner->id = id;
 	runner->run = run;
 	runner->foreground = foreground;
@@ -87,6 +90,7 @@ load_pump(Runner *runner)
 	runner->pump = pump;
 	runner->revision = pump->revision;
 	runner->owner = pump->owner;
+	runner->retrying |= pump->retrying;
 	if (runner->name == NULL)
 		runner->name = MemoryContextStrdup(runner->context, pump->name);
 	return true;
@@ -99,6 +103,7 @@ open_pump(Runner *runner)
 	MemoryContext outer = MemoryContextSwitchTo(runner->open_context);
 	SinkSpec	  spec = pump_sink_spec(pump);
 
+	pump_check_owner(pump);
 	runner->sink = sink_open(&spec);
 	runner->source = source_open(pump->source, &pump->options, pump->checkpoint);
 	runner->source->finite = pump->quit_at_eof;
@@ -114,13 +119,13 @@ warn(Runner *runner, const char *message)
 				 psprintf("warning: %s", message));
 }
 
-/* A fault in writing is over once a batch is written, and any other once the source has been read. */
+/* A fault is over once a batch is written, or the source has been read dry and no failed write is still to do. */
 static void
 note_recovery(Runner *runner, bool wrote_rows)
 {
-	if (!runner->retrying ||
-		!(wrote_rows || (runner->source->status.dry && runner->source->gathered->count == 0) ||
-		  (!runner->failed_writing && runner->source->gathered->count > 0)))
+	bool unwritten = runner->failed_writing && runner->source->gathered->count > 0;
+
+	if (!runner->retrying || !(wrote_rows || (runner->source->status.dry && !unwritten)))
 		return;
 	store_status(runner->id, runner->run, "running", NULL);
 	runner->retrying = false;
@@ -180,7 +185,7 @@ take_step(Runner *runner)
 
 	runner->writing = false;
 	txn_begin();
-	over = work(runner);
+	over = catalog_lock() != runner->extension || work(runner);
 	txn_commit();
 
 	runner->ended = over;
@@ -248,7 +253,11 @@ record(Runner *runner, const char *state, const ErrorData *error)
 	PG_TRY();
 	{
 		txn_begin();
-		store_status(runner->id, runner->run, state, describe_error(error));
+
+		/* The fault may be just that the owner's transactions are read-only by default. */
+		XactReadOnly = false;
+		if (catalog_lock() == runner->extension)
+			store_status(runner->id, runner->run, state, describe_error(error));
 		txn_commit();
 	}
 	PG_CATCH();

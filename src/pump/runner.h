@@ -9,6 +9,7 @@
 
 typedef struct Runner
 {
+	Oid		   extension; /* once it is dropped and created again, the same numbers mean other pumps */
 	int32	   id;
 	int64	   run;
 	int64	   revision; /* of the definition that is open */
@@ -42,7 +43,7 @@ typedef struct Runner
 } Runner;
 
 /* NULL if another process is running the pump.  Needs no transaction, and takes its own in each step. */
-extern Runner *runner_begin(int32 id, int64 run, bool foreground);
+extern Runner *runner_begin(Oid extension, int32 id, int64 run, bool foreground);
 
 /* Faults are recorded, and end the run or delay the next step.  Only a cancel in the foreground is raised. */
 extern void runner_step(Runner *runner);

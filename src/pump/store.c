@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "pgstream/base/catalog.h"
@@ -20,9 +21,11 @@ store_load(int32 id)
 {
 	TextRows row = catalog_query(
 		"SELECT p.name, p.owner::oid, p.source::oid, p.target::oid, p.has_target, p.sql, p.options,"
-		" p.search_path, p.revision, o.position, o.guard, o.version, o.format, c.run, w.pump IS NOT NULL, c.quit_at_eof"
+		" p.search_path, p.revision, o.position, o.guard, o.version, o.format, c.run, w.pump IS NOT NULL, c.quit_at_eof,"
+		" s.state = 'retrying'"
 		" FROM pgstream.pump p JOIN pgstream.pump_position o ON o.pump = p.id"
 		" LEFT JOIN pgstream.pump_control c ON c.pump = p.id"
+		" LEFT JOIN pgstream.pump_status s ON s.pump = p.id AND s.run = c.run"
 		" LEFT JOIN pgstream.pump_wanted w ON w.pump = p.id WHERE p.id = $1::int",
 		catalog_int(id));
 	Pump *pump;
@@ -46,6 +49,7 @@ store_load(int32 id)
 		.run = text_rows_int(&row, 0, 13),
 		.wanted = text_rows_bool(&row, 0, 14),
 		.quit_at_eof = text_rows_bool(&row, 0, 15),
+		.retrying = text_rows_bool(&row, 0, 16),
 	};
 	if (text_rows_int(&row, 0, 12) > POSITION_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -206,6 +210,15 @@ store_state(int32 id)
 		catalog_query("SELECT state FROM pgstream.pump_state WHERE pump = $1::int", catalog_int(id));
 
 	return row.nrows > 0 ? text_rows_get(&row, 0, 0) : NULL;
+}
+
+void
+pump_check_owner(const Pump *pump)
+{
+	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(pump->owner)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("the owner of pump \"%s\" has been dropped", pump->name),
+				errhint("Drop the pump, and create it again with its position as \"start\"."));
 }
 
 SinkSpec

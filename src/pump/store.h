@@ -27,6 +27,7 @@ typedef struct Pump
 	int64 run;	  /* 0 if it was never started */
 	bool  wanted; /* a worker should be running it */
 	bool  quit_at_eof;
+	bool  retrying; /* as last recorded, perhaps by a worker that has since died */
 } Pump;
 
 /* NULL if there is none. */
@@ -55,6 +56,9 @@ extern void store_status(int32 id, int64 run, const char *state, const char *err
 
 /* As pgstream.pumps shows it; NULL if the pump is gone. */
 extern const char *store_state(int32 id);
+
+/* Raise an error if its owner has been dropped. */
+extern void pump_check_owner(const Pump *pump);
 
 extern SinkSpec pump_sink_spec(const Pump *pump);
 

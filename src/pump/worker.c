@@ -42,12 +42,13 @@ find_runner(int32 id)
 
 /* Rows of (pump, run, revision), in the order of the first. */
 static TextRows
-wanted_pumps(Oid owner)
+wanted_pumps(Oid owner, Oid *extension)
 {
 	TextRows wanted = {0};
 
 	txn_begin();
-	if (catalog_exists())
+	*extension = catalog_lock();
+	if (OidIsValid(*extension))
 		wanted = catalog_query(
 			"SELECT p.id, w.run, p.revision FROM pgstream.pump p JOIN pgstream.pump_wanted w ON w.pump = p.id"
 			" WHERE p.owner = $1::oid ORDER BY 1",
@@ -60,23 +61,25 @@ wanted_pumps(Oid owner)
 static bool
 review(Oid owner)
 {
-	TextRows  wanted = wanted_pumps(owner);
+	Oid		  extension;
+	TextRows  wanted = wanted_pumps(owner, &extension);
 	List	 *unwanted = list_copy(runners);
 	ListCell *cell;
 
 	for (int row = 0; row < wanted.nrows; row++)
 	{
 		int32	id = (int32) text_rows_int(&wanted, row, 0);
+		int64	run = text_rows_int(&wanted, row, 1);
 		Runner *runner = find_runner(id);
 
-		if (runner == NULL && (runner = runner_begin(id, text_rows_int(&wanted, row, 1), false)) != NULL)
+		if (runner == NULL && (runner = runner_begin(extension, id, run, false)) != NULL)
 		{
 			MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
 
 			runners = lappend(runners, runner);
 			MemoryContextSwitchTo(outer);
 		}
-		else if (runner != NULL && runner->run == text_rows_int(&wanted, row, 1))
+		else if (runner != NULL && runner->extension == extension && runner->run == run)
 		{
 			unwanted = list_delete_ptr(unwanted, runner);
 			if (runner->revision != 0 && runner->revision != text_rows_int(&wanted, row, 2))
@@ -173,7 +176,7 @@ pgstream_scout_main(Datum argument)
 		TextRows owners = {0};
 
 		txn_begin();
-		if (catalog_exists())
+		if (OidIsValid(catalog_lock()))
 			owners = catalog_run(
 				"SELECT DISTINCT p.owner::oid FROM pgstream.pump p JOIN pgstream.pump_wanted w ON w.pump = p.id",
 				0, NULL);

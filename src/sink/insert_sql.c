@@ -118,7 +118,9 @@ add_last_rows(StringInfo sql, const Target *target, const char *query, const Tar
 		Oid				  type = getBaseTypeAndTypmod(column->atttypid, &typmod);
 
 		appendStringInfo(&keys, "%sc%d", i > 0 ? ", " : "", target->from[key->columns[i]]);
-		add_cast(&keys, type, typmod);
+
+		/* A cast would cut a string that is too long, and its row might then be dropped as superseded. */
+		add_cast(&keys, type, type == VARCHAROID || type == BPCHAROID || type == VARBITOID ? -1 : typmod);
 		if (OidIsValid(key->collations[i]))
 			add_collation(&keys, key->collations[i]);
 	}

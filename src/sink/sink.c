@@ -76,6 +76,17 @@ notice_unmatched(const Target *target)
 								  names.data));
 }
 
+static void
+warn_if_unlogged(Relation relation)
+{
+	if (relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED)
+		ereport(
+			WARNING, errmsg("target \"%s\" is unlogged", RelationGetRelationName(relation)),
+			errdetail(
+				"A crash empties it, but the pump keeps its position and does not copy those rows again."),
+			errhint("Use ALTER TABLE ... SET LOGGED."));
+}
+
 void
 sink_check(const SinkSpec *spec, TupleDesc source)
 {
@@ -90,6 +101,7 @@ sink_check(const SinkSpec *spec, TupleDesc source)
 	target = open_target(sink, AccessShareLock, source);
 	batch_plan_check(insert_sql(target, sink->sql, sink->merge), source);
 	notice_unmatched(target);
+	warn_if_unlogged(target->relation);
 	target_close(target);
 }
 

@@ -17,8 +17,11 @@ extern TextRows catalog_run(const char *sql, int nargs, const char *const *args)
 extern char		  *catalog_int(int64 value);
 extern const char *catalog_bool(bool value);
 
-/* Is the extension created in this database? */
-extern bool catalog_exists(void);
+/*
+ * The extension's OID in this database, or InvalidOid.  DROP EXTENSION then waits
+ * for this transaction before it locks any table, so the two cannot deadlock.
+ */
+extern Oid catalog_lock(void);
 
 /* Set a parameter until the current GUC nest level ends. */
 extern void setting_override(const char *name, const char *value);

@@ -30,7 +30,7 @@ typedef struct Sink Sink;
 
 /*
  * Raise whatever can be known to be wrong, running nothing.  A NOTICE names the
- * source's columns that the target lacks.
+ * source's columns that the target lacks, and an unlogged target gets a WARNING.
  */
 extern void sink_check(const SinkSpec *spec, TupleDesc source);
 
