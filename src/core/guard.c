@@ -35,7 +35,8 @@ guard_check(Guard *guard, const Position *position, const Observation *seen)
 	bool		   rewritten = !recreated && changed(was->table_file, is->table_file);
 	bool		   restarted = changed(was->counter_file, is->counter_file);
 	bool		   counter_holds = seen->counter.side != SIDE_END || (is->counter_file != 0 && !restarted);
-	bool		   lower = below(seen->newest, guard->high);
+	bool known_dip = guard->dip_high.side != SIDE_START && bound_compare(seen->newest, guard->dip_low) == 0;
+	bool lower = below(seen->newest, guard->high) && !known_dip;
 
 	/* A start given by hand may lie beyond all that the source has reached. */
 	Bound settled = bound_min(position->mark.bound, guard->high);
@@ -57,8 +58,8 @@ guard_check(Guard *guard, const Position *position, const Observation *seen)
 		return explain("Key ", seen->in_dip, " has appeared after keys had settled up to ", guard->dip_high,
 					   position->type);
 
-	/* Replacing the table ended its writers, so all keys seen before have settled. */
-	if ((recreated || rewritten) && !counter_holds)
+	/* Replacing the table ended its writers, so all numbers seen before have settled.  A time may come again. */
+	if ((recreated || rewritten) && !counter_holds && seen->clock.side == SIDE_END)
 		settled = guard->high;
 	if (below(seen->newest, settled))
 	{

@@ -19,7 +19,7 @@ typedef struct Storage
 	uint64_t counter_file;
 } Storage;
 
-/* Starts as {0}.  Its bounds are SIDE_AFTER a key, or SIDE_START for none. */
+/* Starts as {0}.  A bound is SIDE_START for none. */
 typedef struct Guard
 {
 	Storage storage;
