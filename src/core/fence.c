@@ -99,7 +99,7 @@ is_ripe(const Fence *fence, Candidate *candidate, const OpenList *list)
 
 	if (!list->standby)
 		return waited >= fence->settle_ms;
-	if (candidate->replayed_ms == INT64_MAX)
+	if (candidate->replayed_ms == INT64_MAX && list->replayed_ms != 0)
 		candidate->replayed_ms = list->replayed_ms;
 	return waited >= fence->settle_ms && (list->replayed_ms - candidate->replayed_ms >= fence->settle_ms ||
 										  (list->caught_up && waited >= FENCE_IDLE_STANDBY_MS));

@@ -72,7 +72,7 @@ typedef struct OpenList
 	/* A standby cannot list the primary's transactions, but can bracket them. */
 	bool	standby;
 	bool	caught_up;	 /* streaming, with nothing left to replay */
-	int64_t replayed_ms; /* the primary's clock at the last commit replayed */
+	int64_t replayed_ms; /* the primary's clock at the last commit replayed; 0 if none since it started */
 	int64_t oldest_xid;
 	int64_t next_xid;
 } OpenList;
@@ -100,7 +100,7 @@ typedef struct Candidate
 	Bound		   bound;
 	CandidateStage stage;
 	int64_t		   noted_ms;
-	int64_t		   replayed_ms; /* standby: at the first look after it was noted; else INT64_MAX */
+	int64_t		   replayed_ms; /* standby: the first that is known after it was noted; else INT64_MAX */
 	int64_t		   next_xid;
 	int			   nmembers;
 	char		 **members;
