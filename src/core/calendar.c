@@ -3,6 +3,7 @@
 
 #define FIRST_YEAR (-4713)
 #define LAST_YEAR 294276
+#define FIRST_DAY (-2451545) /* 24 November 4714 BC */
 
 static int64_t
 floor_divide(int64_t value, int64_t divisor)
@@ -48,6 +49,8 @@ calendar_to_micros(const CalendarTime *time, int64_t *micros)
 	days = year_start(time->year) + time->day - 1;
 	for (int month = 1; month < time->month; month++)
 		days += month_length(time->year, month);
+	if (days < FIRST_DAY)
+		return false;
 	*micros = days * MICROS_PER_DAY +
 			  ((time->hour * 60 + time->minute) * 60 + time->second) * MICROS_PER_SECOND + time->micro;
 	return true;

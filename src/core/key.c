@@ -122,9 +122,9 @@ scan_field(const char **cursor, const char *prefix, int least, int most, int *va
 	return true;
 }
 
-/* Seconds east of Greenwich. */
-static int
-scan_offset(const char **cursor)
+/* Any offset, in seconds east of Greenwich.  False if PostgreSQL would refuse it. */
+static bool
+scan_offset(const char **cursor, int *offset)
 {
 	int sign = **cursor == '-' ? -1 : 1;
 	int hours = 0;
@@ -132,10 +132,11 @@ scan_offset(const char **cursor)
 	int seconds = 0;
 
 	if (str_take(cursor, "Z") || !scan_field(cursor, sign < 0 ? "-" : "+", 2, 2, &hours))
-		return 0;
+		return true;
 	if (scan_field(cursor, ":", 2, 2, &minutes))
 		(void) scan_field(cursor, ":", 2, 2, &seconds);
-	return sign * (hours * 3600 + minutes * 60 + seconds);
+	*offset = sign * (hours * 3600 + minutes * 60 + seconds);
+	return hours < 16 && minutes < 60 && seconds < 60;
 }
 
 static bool
@@ -147,7 +148,7 @@ scan_time(const char **cursor, KeyType type, Key *key)
 	int			 offset = 0;
 
 	if (!scan_field(cursor, "", 4, 6, &time.year) || !scan_field(cursor, "-", 2, 2, &time.month) ||
-		!scan_field(cursor, "-", 2, 2, &time.day))
+		!scan_field(cursor, "-", 2, 2, &time.day) || time.year == 0)
 		return false;
 	if (type != KEY_DATE &&
 		(scan_field(cursor, " ", 2, 2, &time.hour) || scan_field(cursor, "T", 2, 2, &time.hour)))
@@ -157,8 +158,8 @@ scan_time(const char **cursor, KeyType type, Key *key)
 		if (scan_field(cursor, ":", 2, 2, &time.second) &&
 			!scan_fraction(cursor, MICROS_PER_SECOND, &fraction))
 			return false;
-		if (type == KEY_TIMESTAMPTZ)
-			offset = scan_offset(cursor);
+		if (type == KEY_TIMESTAMPTZ && !scan_offset(cursor, &offset))
+			return false;
 	}
 	if (str_take(cursor, " BC"))
 		time.year = 1 - time.year;
