@@ -48,6 +48,10 @@ CREATE TEMP TABLE fleeting (LIKE src);
 CREATE TABLE keyless (note text);
 CREATE TABLE mistyped (id date);
 CREATE MATERIALIZED VIEW frozen AS TABLE src;
+CREATE FOREIGN DATA WRAPPER dummy;
+CREATE SERVER nowhere FOREIGN DATA WRAPPER dummy;
+CREATE TABLE sharded (id int) PARTITION BY LIST (id);
+CREATE FOREIGN TABLE shard PARTITION OF sharded DEFAULT SERVER nowhere;
 SELECT pgstream.create_pump(NULL, 'src', 'dst');
 SELECT pgstream.create_pump('', 'src', 'dst');
 SELECT pgstream.create_pump(repeat('x', 201), 'src', 'dst');
@@ -59,6 +63,8 @@ SELECT pgstream.create_pump('bad', 'fleeting', 'dst');
 SELECT pgstream.create_pump('bad', 'keyless', 'dst');
 SELECT pgstream.create_pump('bad', 'src', 'fleeting');
 SELECT pgstream.create_pump('bad', 'src', 'frozen');
+SELECT pgstream.create_pump('bad', 'src', 'shard');
+SELECT pgstream.create_pump('bad', 'src', 'sharded');
 SELECT pgstream.create_pump('bad', 'src', 'totals');
 SELECT pgstream.create_pump('bad', 'src', 'mistyped');
 SELECT pgstream.create_pump('bad', 'src', 1::oid);
@@ -105,6 +111,14 @@ BEGIN
 END
 $$;
 SELECT (SELECT count(*) FROM shuffled) AS shuffled, (SELECT count(*) FROM unlogged) AS unlogged;
+
+-- Batches are READ COMMITTED, whatever the session's default.
+SET default_transaction_isolation = serializable;
+TRUNCATE keyless;
+SELECT pgstream.create_pump('level', 'src', 'keyless', $$SELECT current_setting('transaction_isolation') AS note$$);
+CALL pgstream.run_pump('level');
+SELECT note, current_setting('transaction_isolation') AS afterwards FROM keyless;
+RESET default_transaction_isolation;
 
 -- A pump follows its tables through a rename.
 CREATE SCHEMA moved;

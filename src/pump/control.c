@@ -17,7 +17,7 @@
 
 #define WAIT_PAUSE_MAX_MS 50
 
-/* How often run_pump looks for a stop_pump, or a new definition. */
+/* How often run_pump looks for a stop_pump, or a new definition, besides after each batch. */
 #define RECHECK_MS 200
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_start_pump);
@@ -161,7 +161,11 @@ run_to_end(Runner *runner)
 			own.deadline_ms = clock_ms() + RECHECK_MS;
 		}
 		if (wait_is_over(&runner->wait, clock_ms()))
+		{
 			runner_step(runner);
+			if (runner->writing)
+				own.deadline_ms = 0;
+		}
 		else
 		{
 			txn_stand_aside();

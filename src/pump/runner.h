@@ -14,7 +14,8 @@ typedef struct Runner
 	int64	   run;
 	int64	   revision; /* of the definition that is open */
 	bool	   foreground;
-	Wait	   wait; /* when to take the next step */
+	Wait	   wait;	/* when to take the next step */
+	bool	   writing; /* the latest step began to write a batch */
 	bool	   ended;
 	ErrorData *error; /* what ended it, if anything did */
 
@@ -22,7 +23,6 @@ typedef struct Runner
 	MemoryContext context;
 	bool		  stopping;
 	bool		  outdated;
-	bool		  writing; /* this step has begun to write a batch */
 
 	/* Dropped after any fault, and made again from the saved position. */
 	MemoryContext open_context;
