@@ -130,6 +130,22 @@ sub check_frozen
 	return;
 }
 
+sub check_abandoned
+{
+	my ($source) = @_;
+	my $kind     = $source->kind;
+	my $running  = $kind eq 'postgres' ? "pg_stat_activity WHERE wait_event = 'PgSleep'" : "information_schema.processlist WHERE state = 'User sleep'";
+	my $session  = $target->session;
+	my $pid      = $session->sql('SELECT pg_backend_pid()');
+
+	$source->sql('CREATE VIEW slow AS SELECT concat(' . ($kind eq 'postgres' ? 'pg_sleep' : 'sleep') . '(600)) AS v');
+	$session->begin("CREATE FOREIGN TABLE ${kind}_slow () SERVER $kind OPTIONS (table_name 'slow'); TABLE ${kind}_slow");
+	$source->wait_for("SELECT count(*) FROM $running", '1');
+	$target->sql("SELECT pg_cancel_backend($pid)");
+	ok($source->wait_for("SELECT count(*) FROM $running", '0'), "$kind: a cancel ends the remote statement too");
+	return;
+}
+
 sub check_drivers
 {
 	my ($source) = @_;
@@ -207,6 +223,7 @@ for my $source (@sources)
 	check_faults($source);
 	check_cached($source);
 	check_frozen($source);
+	check_abandoned($source);
 }
 check_drivers($sources[1]);
 check_helpers($sources[1]);
