@@ -540,6 +540,7 @@ const Dialect dialect_mysql = {
 			{0},
 		},
 	.schema_is_database = true,
+	.savepoints = {"SAVEPOINT", "RELEASE SAVEPOINT", "ROLLBACK TO SAVEPOINT"},
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

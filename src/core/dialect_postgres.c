@@ -485,6 +485,7 @@ const Dialect dialect_postgres = {
 			" WHERE name = 'jit' OR name = 'client_connection_check_interval' AND version() ~ 'linux'",
 			NULL,
 		},
+	.savepoints = {"SAVEPOINT", "RELEASE SAVEPOINT", "ROLLBACK TO SAVEPOINT"},
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

@@ -126,8 +126,9 @@ odbc_get_header(const char *header, OdbcFrameType *type, size_t *length)
 	switch (*type)
 	{
 		case ODBC_CANCEL:
-		case ODBC_DONE:
 			return *length == 0;
+		case ODBC_DONE:
+			return *length == 0 || *length == 8;
 		case ODBC_CONNECT:
 		case ODBC_QUERY:
 		case ODBC_ROWS:
@@ -181,24 +182,55 @@ odbc_get_connect(const Text *body, Endpoint *endpoint)
 }
 
 void
-odbc_put_query(Text *out, const OdbcQuery *query)
+odbc_put_query(Text *out, const Request *query)
 {
 	size_t start = odbc_begin_frame(out, ODBC_QUERY);
 
+	put_number(out, query->kind);
 	put_string(out, query->sql);
+	put_number(out, (size_t) query->nparameters);
+	for (int i = 0; i < query->nparameters; i++)
+	{
+		WireValue value = query->parameters[i].value;
+
+		put_number(out, query->parameters[i].type);
+		put_number(out, value.data == NULL ? UINT32_MAX : (size_t) value.length);
+		text_add_bytes(out, value.data, value.data == NULL ? 0 : (size_t) value.length);
+	}
 	put_number(out, (size_t) query->nfields);
 	for (int i = 0; i < query->nfields; i++)
 		put_number(out, query->fields[i].type);
 	odbc_end_frame(out, start);
 }
 
+static Parameter
+get_parameter(Reader *reader)
+{
+	size_t type = get_number(reader, NUMBER_BYTES);
+	size_t length = get_number(reader, NUMBER_BYTES);
+
+	reader->failed |= type >= WIRE_TIMESTAMP;
+	if (length == UINT32_MAX)
+		return (Parameter){(WireType) type, {NULL, 0}};
+	reader->failed |= type != WIRE_TEXT && type != WIRE_BYTES && length != 8;
+	return (Parameter){(WireType) type, {get_bytes(reader, length), (int32_t) length}};
+}
+
 bool
-odbc_get_query(const Text *body, OdbcQuery *query)
+odbc_get_query(const Text *body, Request *query)
 {
 	Reader	   reader = {body->data, body->length, false};
+	size_t	   kind = get_number(&reader, NUMBER_BYTES);
+	Parameter *parameters;
 	WireField *fields;
 
+	reader.failed |= kind >= REQUEST_KINDS;
+	query->kind = (RequestKind) kind;
 	query->sql = get_string(&reader);
+	query->nparameters = get_count(&reader);
+	query->parameters = parameters = core_alloc(sizeof(Parameter) * (size_t) query->nparameters);
+	for (int i = 0; i < query->nparameters; i++)
+		parameters[i] = get_parameter(&reader);
 	query->nfields = get_count(&reader);
 	query->fields = fields = core_alloc(sizeof(WireField) * (size_t) query->nfields);
 	for (int i = 0; i < query->nfields; i++)

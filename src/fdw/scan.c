@@ -131,6 +131,7 @@ start_reading(RemoteScan *scan)
 	scan->offset = 0;
 	scan->call = remote_call_rows(scan->relation->server, scan->sql, scan->projection->fields,
 								  scan->projection->nfields, &scan->rows, BUFFER_BYTES);
+	(void) remote_call_in_transaction(scan->call, false);
 	MemoryContextSwitchTo(outer);
 }
 

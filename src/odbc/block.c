@@ -165,7 +165,7 @@ bind_columns(Block *block, CoreError *error)
 }
 
 bool
-block_bind(Block *block, const OdbcQuery *query, CoreError *error)
+block_bind(Block *block, const Request *query, CoreError *error)
 {
 	SQLSMALLINT ncolumns;
 

@@ -32,7 +32,7 @@ typedef struct Block
 } Block;
 
 /* Check the result's columns against "query", and bind them.  With no result, "ncolumns" stays 0. */
-extern bool block_bind(Block *block, const OdbcQuery *query, CoreError *error);
+extern bool block_bind(Block *block, const Request *query, CoreError *error);
 
 /* Fetch the next rows.  After the last, "nrows" is 0. */
 extern bool block_fetch(Block *block, CoreError *error);

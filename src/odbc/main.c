@@ -45,32 +45,50 @@ serve_connect(Helper *helper, const Text *body, CoreError *error)
 }
 
 static bool
-serve_query(Helper *helper, const Text *body, CoreError *error)
+serve_query(Helper *helper, const Text *body, int64_t *affected, CoreError *error)
 {
-	OdbcQuery query;
-	bool	  ok = odbc_get_query(body, &query) ?
-					   statement_run(helper->dialect, helper->connection, &query, &helper->outbox, error) :
-					   unknown_request(error);
+	Request query;
+	bool	ok;
+
+	if (!odbc_get_query(body, &query))
+		ok = unknown_request(error);
+	else if (query.kind == REQUEST_BEGIN || query.kind == REQUEST_COMMIT)
+		ok = statement_transaction(helper->dialect, helper->connection, query.kind, error);
+	else
+		ok = statement_run(helper->dialect, helper->connection, &query, &helper->outbox, affected, error);
 
 	core_free((void *) query.fields);
+	core_free((void *) query.parameters);
 	return ok;
+}
+
+static void
+put_done(Text *out, int64_t affected)
+{
+	size_t start = odbc_begin_frame(out, ODBC_DONE);
+	char   count[8];
+
+	wire_put(count, sizeof(count), (uint64_t) affected);
+	text_add_bytes(out, count, affected < 0 ? 0 : sizeof(count));
+	odbc_end_frame(out, start);
 }
 
 static void
 serve(Helper *helper, OdbcFrameType type, const Text *body)
 {
 	CoreError error = {0};
+	int64_t	  affected = -1;
 	bool	  ok;
 
 	if (type == ODBC_CONNECT && helper->dialect == NULL)
 		ok = serve_connect(helper, body, &error);
 	else if (type == ODBC_QUERY && helper->dialect != NULL)
-		ok = serve_query(helper, body, &error);
+		ok = serve_query(helper, body, &affected, &error);
 	else
 		ok = unknown_request(&error);
 
 	if (ok)
-		odbc_put_empty(&helper->outbox.bytes, ODBC_DONE);
+		put_done(&helper->outbox.bytes, affected);
 	else
 		odbc_put_error(&helper->outbox.bytes, &error);
 	core_free((void *) error.message);
@@ -114,7 +132,11 @@ main(void)
 		core_free(body.data);
 	}
 	if (helper.dialect != NULL)
-		(void) SQLDisconnect(helper.connection);
+	{
+		/* Some drivers commit on disconnecting. */
+		if (SQL_SUCCEEDED(SQLEndTran(SQL_HANDLE_DBC, helper.connection, SQL_ROLLBACK)))
+			(void) SQLDisconnect(helper.connection);
+	}
 
 	/* A driver's exit handlers are not worth the risk. */
 	_Exit(EXIT_SUCCESS);

@@ -10,6 +10,7 @@
 
 #include "encode.h"
 #include "inbox.h"
+#include "pgstream/core/alloc.h"
 
 /*
  * After a statement that begins with LOAD, MariaDB's client library sends the
@@ -24,6 +25,46 @@ may_send_files(const char *sql)
 	const char *load = strcasestr(start, "load");
 
 	return load != NULL && (load == start || !(isalpha((unsigned char) *start) || *start == '('));
+}
+
+/* Longer strings are bound as the long types, which some databases cannot compare. */
+#define SHORT_PARAMETER_BYTES 4000
+
+/* What a driver reads when the statement runs. */
+typedef struct BoundParameter
+{
+	SQLLEN	 length;
+	uint64_t number;
+} BoundParameter;
+
+static bool
+bind_parameters(const Block *block, const Request *query, BoundParameter *bound, CoreError *error)
+{
+	static const SQLSMALLINT types[][3] = {
+		[WIRE_TEXT] = {SQL_C_CHAR, SQL_VARCHAR, SQL_LONGVARCHAR},
+		[WIRE_BYTES] = {SQL_C_BINARY, SQL_VARBINARY, SQL_LONGVARBINARY},
+		[WIRE_INT8] = {SQL_C_SBIGINT, SQL_BIGINT, SQL_BIGINT},
+		[WIRE_FLOAT8] = {SQL_C_DOUBLE, SQL_DOUBLE, SQL_DOUBLE},
+	};
+
+	for (int i = 0; i < query->nparameters; i++)
+	{
+		WireType  type = query->parameters[i].type;
+		WireValue value = query->parameters[i].value;
+		bool	  is_number = type == WIRE_INT8 || type == WIRE_FLOAT8;
+
+		bound[i].length = value.data != NULL ? value.length : SQL_NULL_DATA;
+		if (is_number && value.data != NULL)
+			bound[i].number = wire_get(value.data, 8);
+		if (!SQL_SUCCEEDED(SQLBindParameter(
+				block->statement, (SQLUSMALLINT) (i + 1), SQL_PARAM_INPUT, types[type][0],
+				types[type][value.length > SHORT_PARAMETER_BYTES ? 2 : 1],
+				value.length > 0 ? (SQLULEN) value.length : 1, 0,
+				is_number || value.data == NULL ? (SQLPOINTER) &bound[i].number : (SQLPOINTER) value.data,
+				value.length, &bound[i].length)))
+			return block_fail(block, error);
+	}
+	return true;
 }
 
 static bool
@@ -97,11 +138,13 @@ skip_other_results(const Block *block, CoreError *error)
 }
 
 bool
-statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query, Outbox *outbox,
-			  CoreError *error)
+statement_run(const Dialect *dialect, SQLHDBC connection, const Request *query, Outbox *outbox,
+			  int64_t *affected, CoreError *error)
 {
-	Block block = {.dialect = dialect};
-	bool  ok;
+	Block			block = {.dialect = dialect};
+	BoundParameter *bound;
+	SQLLEN			count;
+	bool			ok;
 
 	if (may_send_files(query->sql))
 		return core_fail(error, "42501",
@@ -110,10 +153,26 @@ statement_run(const Dialect *dialect, SQLHDBC connection, const OdbcQuery *query
 	if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, connection, &block.statement)))
 		return diagnostic_fail(dialect, SQL_HANDLE_DBC, connection, error);
 
-	ok = execute(&block, query->sql, error) && block_bind(&block, query, error) &&
-		 send_rows(&block, outbox, error) && skip_other_results(&block, error);
+	bound = core_alloc(sizeof(BoundParameter) * (size_t) query->nparameters);
+	ok = bind_parameters(&block, query, bound, error) && execute(&block, query->sql, error);
+	if (ok && SQL_SUCCEEDED(SQLRowCount(block.statement, &count)))
+		*affected = count;
+	ok = ok && block_bind(&block, query, error) && send_rows(&block, outbox, error) &&
+		 skip_other_results(&block, error);
 
 	(void) SQLFreeHandle(SQL_HANDLE_STMT, block.statement);
 	block_free(&block);
+	core_free(bound);
 	return ok;
+}
+
+bool
+statement_transaction(const Dialect *dialect, SQLHDBC connection, RequestKind kind, CoreError *error)
+{
+	SQLPOINTER mode =
+		kind == REQUEST_BEGIN ? (SQLPOINTER) SQL_AUTOCOMMIT_OFF : (SQLPOINTER) SQL_AUTOCOMMIT_ON;
+
+	return ((kind == REQUEST_BEGIN || SQL_SUCCEEDED(SQLEndTran(SQL_HANDLE_DBC, connection, SQL_COMMIT))) &&
+			SQL_SUCCEEDED(SQLSetConnectAttr(connection, SQL_ATTR_AUTOCOMMIT, mode, 0))) ||
+		   diagnostic_fail(dialect, SQL_HANDLE_DBC, connection, error);
 }

@@ -1,37 +1,17 @@
 /* call.c: one script or one query, from borrowing a connection to giving it back. */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/memutils.h"
+
+#include "call.h"
 #include "pgstream/base/report.h"
-#include "pool.h"
 
 /* How many connections to one server the pumps of one worker share. */
 #define SHARED_CONNECTIONS 4
 
-struct RemoteCall
-{
-	RemoteServer		 *server;
-	MemoryContext		  context;
-	MemoryContextCallback cleanup;
-
-	Script	 script;
-	TextRows results[SCRIPT_MAX_STATEMENTS];
-	Rows	 text;
-
-	const WireField *fields;
-	int				 nfields;
-	Rows			*rows;
-	size_t			 max_bytes;
-
-	bool	   shared;
-	dlist_node node;
-	bool	   queued;
-	bool	   has_turn;
-
-	Link *link;
-	bool  may_retry; /* the link was an idle one, and has not answered yet */
-	int	  current;
-	bool  sent;
-};
+#define SPOOL_CHUNK_BYTES ((size_t) 256 * 1024)
 
 /* A link in mid-call may have a statement or a transaction open, so only a finished call's is used again. */
 static void
@@ -39,11 +19,16 @@ release(void *argument)
 {
 	RemoteCall *call = argument;
 
-	if (call->link != NULL && remote_call_is_done(call))
+	if (call->link != NULL && call->in_transaction)
+		session_leave(call);
+	else if (call->link != NULL && remote_call_is_done(call))
 		link_give_back(call->link);
 	else if (call->link != NULL)
 		link_close(call->link);
 	call->link = NULL;
+	if (call->spool != NULL)
+		BufFileClose(call->spool);
+	call->spool = NULL;
 
 	if (call->queued)
 		dlist_delete(&call->node);
@@ -76,16 +61,40 @@ remote_call_text(RemoteServer *server, const char *sql)
 }
 
 RemoteCall *
+remote_call_request(RemoteServer *server, const Request *request, Rows *rows, size_t max_bytes)
+{
+	RemoteCall *call = remote_call_text(server, request->sql);
+
+	call->request = *request;
+	if (rows != NULL)
+	{
+		call->rows = rows;
+		call->max_bytes = max_bytes;
+	}
+	return call;
+}
+
+RemoteCall *
 remote_call_rows(RemoteServer *server, const char *sql, const WireField *fields, int nfields, Rows *rows,
 				 size_t max_bytes)
 {
-	RemoteCall *call = remote_call_text(server, sql);
+	return remote_call_request(server, &(Request){REQUEST_SELECT, sql, fields, nfields}, rows, max_bytes);
+}
 
-	call->fields = fields;
-	call->nfields = nfields;
-	call->rows = rows;
-	call->max_bytes = max_bytes;
+RemoteCall *
+remote_call_in_transaction(RemoteCall *call, bool writes)
+{
+	if (writes)
+		PreventCommandIfReadOnly("a write to a foreign server");
+	call->in_transaction = call->server->driver != &local_driver;
+	call->writes = writes;
 	return call;
+}
+
+int64
+remote_call_affected(const RemoteCall *call)
+{
+	return call->affected;
 }
 
 RemoteCall *
@@ -98,7 +107,7 @@ remote_call_shared(RemoteCall *call)
 bool
 remote_call_is_done(const RemoteCall *call)
 {
-	return call->current == call->script.count;
+	return call->current == call->script.count && call->spool == NULL;
 }
 
 void
@@ -164,6 +173,26 @@ keep_result(RemoteCall *call)
 	}
 }
 
+/* Most databases other than PostgreSQL roll back the whole transaction of a deadlock's victim. */
+static void
+fail(RemoteCall *call, DriverStatus status, CoreError *error)
+{
+	bool rolled_back = call->server->driver == &odbc_driver && strncmp(error->sqlstate, "40", 2) == 0;
+
+	if (status == DRIVER_BROKEN && call->request.kind == REQUEST_COMMIT && call->server->session.wrote)
+	{
+		strlcpy(error->sqlstate, "08007", sizeof(error->sqlstate));
+		error->hint = "The remote transaction may have committed. Check before you run it again.";
+	}
+	call->sent = false;
+	call->lost = true;
+	if (call->in_transaction && (status == DRIVER_BROKEN || rolled_back))
+		session_lose(call->server);
+	else if (call->in_transaction)
+		release(call);
+	remote_raise(call->server, error, false);
+}
+
 /* Run the current statement as far as it goes.  A fault that is neither allowed nor worth a new connection is raised. */
 static DriverStatus
 run_statement(RemoteCall *call)
@@ -172,8 +201,9 @@ run_statement(RemoteCall *call)
 	CoreError	 error = {0};
 	DriverStatus status;
 
+	call->request.sql = call->script.sql[call->current];
 	if (!call->sent)
-		connection->driver->send(connection, call->script.sql[call->current], call->fields, call->nfields);
+		connection->driver->send(connection, &call->request);
 	call->sent = true;
 	status = connection->driver->receive(connection, call->rows, call->max_bytes, &error);
 	call->may_retry &= call->rows->count == 0;
@@ -188,13 +218,14 @@ run_statement(RemoteCall *call)
 		if (status == DRIVER_BROKEN)
 			link_close_idle(call->server, WAIT_FOREVER);
 		if (status == DRIVER_FAILED || !call->may_retry)
-			remote_raise(call->server, &error, false);
+			fail(call, status, &error);
 		return DRIVER_BROKEN;
 	}
 	else
 		return status;
 
 	call->text = (Rows){0};
+	call->affected = connection->affected;
 	call->current++;
 	call->sent = call->may_retry = false;
 	return DRIVER_DONE;
@@ -203,7 +234,11 @@ run_statement(RemoteCall *call)
 static bool
 advance(RemoteCall *call, Wait *wait)
 {
-	while (!remote_call_is_done(call))
+	if (call->lost)
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("a read from server \"%s\" was cut short", call->server->name),
+				errhint("Run the statement again."));
+	while (call->current < call->script.count)
 	{
 		CoreError	 error = {0};
 		DriverStatus status;
@@ -212,9 +247,13 @@ advance(RemoteCall *call, Wait *wait)
 			return false;
 		if (call->link == NULL)
 		{
-			call->link = link_take(call->server);
-			call->may_retry = call->link->ready;
+			Link *held = call->in_transaction ? session_enter(call) : NULL;
+
+			call->link = held ? held : link_take(call->server);
+			call->may_retry = held == NULL && call->link->ready;
 			call->sent = false;
+			if (call->in_transaction)
+				session_use(call);
 		}
 
 		status = link_prepare(call->link, wait, &error);
@@ -231,20 +270,89 @@ advance(RemoteCall *call, Wait *wait)
 		if (status == DRIVER_BROKEN)
 		{
 			/* It died while it was idle. */
-			link_close(call->link);
+			if (call->in_transaction)
+				session_lose(call->server);
+			else
+				link_close(call->link);
 			call->link = NULL;
+			call->lost = false;
 		}
 	}
 	release(call);
 	return true;
 }
 
+void
+call_spool(RemoteCall *call)
+{
+	MemoryContext outer = MemoryContextSwitchTo(call->context);
+	Rows		 *rows = call->rows;
+	size_t		  max_bytes = call->max_bytes;
+	Rows		  chunk = {0};
+
+	/* It may have to outlive this subtransaction; the call's memory context closes it. */
+	BufFile *volatile spool = BufFileCreateTemp(true);
+
+	call->rows = &chunk;
+	call->max_bytes = SPOOL_CHUNK_BYTES;
+	PG_TRY();
+	{
+		while (!remote_call_is_done(call))
+		{
+			chunk.count = 0;
+			chunk.bytes.length = 0;
+			remote_call_wait(call);
+			BufFileWrite(spool, &chunk, sizeof(chunk));
+			BufFileWrite(spool, text_string(&chunk.bytes), chunk.bytes.length);
+			CHECK_FOR_INTERRUPTS();
+		}
+		if (BufFileSeek(spool, 0, 0, SEEK_SET) != 0)
+			ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind a temporary file: %m"));
+	}
+	PG_CATCH();
+	{
+		call->lost = true;
+		release(call);
+		call->spool = spool;
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	pfree(chunk.bytes.data);
+	call->rows = rows;
+	call->max_bytes = max_bytes;
+	call->spool = spool;
+	MemoryContextSwitchTo(outer);
+}
+
+static void
+read_spool(RemoteCall *call)
+{
+	Text *bytes = &call->rows->bytes;
+	Rows  chunk;
+
+	if (BufFileRead(call->spool, &chunk, sizeof(chunk)) == 0)
+	{
+		release(call);
+		return;
+	}
+	text_reserve(bytes, chunk.bytes.length);
+	if (BufFileRead(call->spool, bytes->data + bytes->length, chunk.bytes.length) != chunk.bytes.length)
+		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
+				errmsg("a temporary file of rows from server \"%s\" is too short", call->server->name));
+	bytes->length += chunk.bytes.length;
+	call->rows->count += chunk.count;
+}
+
 bool
 remote_call_advance(RemoteCall *call, Wait *wait)
 {
 	MemoryContext outer = MemoryContextSwitchTo(call->context);
-	bool		  ready = advance(call, wait);
+	bool		  ready = true;
 
+	if (call->spool != NULL && !call->lost)
+		read_spool(call);
+	else
+		ready = advance(call, wait);
 	MemoryContextSwitchTo(outer);
 	return ready;
 }

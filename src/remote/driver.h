@@ -9,6 +9,7 @@
 #define PGSTREAM_REMOTE_DRIVER_H
 
 #include "pgstream/core/endpoint.h"
+#include "pgstream/core/request.h"
 
 typedef enum DriverStatus
 {
@@ -29,7 +30,8 @@ typedef struct Connection
 {
 	const Driver *driver;
 	pgsocket	  socket;
-	uint32		  events; /* WL_SOCKET_READABLE and WL_SOCKET_WRITEABLE */
+	uint32		  events;	/* WL_SOCKET_READABLE and WL_SOCKET_WRITEABLE */
+	int64		  affected; /* rows that the last statement wrote, or -1 */
 } Connection;
 
 struct Driver
@@ -44,11 +46,8 @@ struct Driver
 	/* Start or go on connecting: WAIT, DONE or BROKEN.  The caller keeps the time limit. */
 	DriverStatus (*connect)(Connection *connection, CoreError *error);
 
-	/*
-	 * Queue one statement on an idle connection.  With no fields, whatever
-	 * columns it returns come as text.  Both arguments outlive the statement.
-	 */
-	void (*send)(Connection *connection, const char *sql, const WireField *fields, int nfields);
+	/* Queue a request on an idle connection.  Only the local driver needs any of it afterwards. */
+	void (*send)(Connection *connection, const Request *request);
 
 	/* Add the whole rows that have arrived to "rows", stopping soon after it holds "max_bytes". */
 	DriverStatus (*receive)(Connection *connection, Rows *rows, size_t max_bytes, CoreError *error);

@@ -13,6 +13,7 @@
 #include "mb/pg_wchar.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
+#include "utils/memutils.h"
 
 #include "driver.h"
 
@@ -31,14 +32,16 @@ typedef struct LibpqConnection
 	PGresult *result;
 	char	 *copied;
 
-	/* the statement in progress */
-	const WireField *fields;
-	int				 nfields;
-	bool			 sent;
-	bool			 copying;
-	bool			 header_due;
-	bool			 failed;
-	CoreError		 failure;
+	/* The statement in progress, which may outlive its caller. */
+	MemoryContext context;
+	WireField	 *fields;
+	int			  nfields;
+	bool		  in_transaction;
+	bool		  sent;
+	bool		  copying;
+	bool		  header_due;
+	bool		  failed;
+	CoreError	  failure;
 } LibpqConnection;
 
 static void
@@ -71,6 +74,7 @@ libpq_create(const Endpoint *endpoint, bool need_password)
 	link->base.driver = &libpq_driver;
 	link->endpoint = endpoint;
 	link->need_password = need_password;
+	link->context = AllocSetContextCreate(CurrentMemoryContext, "pgstream statement", ALLOCSET_SMALL_SIZES);
 	link->cleanup = (MemoryContextCallback){.func = close_connection, .arg = link};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &link->cleanup);
 	return &link->base;
@@ -186,17 +190,55 @@ libpq_connect(Connection *connection, CoreError *error)
 	return DRIVER_DONE;
 }
 
+/* A parameter's type is left for the server to infer, as a quoted constant's is. */
+static bool
+send_with_parameters(LibpqConnection *link, const Request *request)
+{
+	int			 count = request->nparameters;
+	const char **values = palloc(sizeof(char *) * count);
+	int			*lengths = palloc(sizeof(int) * count);
+	int			*formats = palloc(sizeof(int) * count);
+
+	for (int i = 0; i < count; i++)
+	{
+		values[i] = request->parameters[i].value.data;
+		lengths[i] = request->parameters[i].value.length;
+		formats[i] = request->parameters[i].type != WIRE_TEXT;
+	}
+	return PQsendQueryParams(link->conn, request->sql, count, NULL, values, lengths, formats,
+							 request->nfields > 0) == 1;
+}
+
 static void
-libpq_send(Connection *connection, const char *sql, const WireField *fields, int nfields)
+libpq_send(Connection *connection, const Request *request)
 {
 	LibpqConnection *link = (LibpqConnection *) connection;
+	MemoryContext	 outer;
 
-	link->fields = fields;
-	link->nfields = nfields;
+	MemoryContextReset(link->context);
+	outer = MemoryContextSwitchTo(link->context);
+	link->nfields = request->nfields;
+	link->fields = palloc(sizeof(WireField) * request->nfields);
+	for (int i = 0; i < request->nfields; i++)
+		link->fields[i] = request->fields[i];
 	link->failed = false;
-	if (nfields > 0)
-		sql = psprintf("SELECT * FROM (%s) q LIMIT 0; COPY (%s) TO STDOUT (FORMAT binary)", sql, sql);
-	link->sent = PQsendQuery(link->conn, sql) == 1;
+	link->base.affected = -1;
+	if (request->kind == REQUEST_BEGIN || request->kind == REQUEST_COMMIT)
+		link->in_transaction = request->kind == REQUEST_BEGIN;
+
+	if (request->kind == REQUEST_SELECT && request->nfields > 0)
+		link->sent = PQsendQuery(link->conn,
+								 psprintf("SELECT * FROM (%s) q LIMIT 0; COPY (%s) TO STDOUT (FORMAT binary)",
+										  request->sql, request->sql)) == 1;
+	else
+	{
+		link->sent = request->nfields > 0 || request->nparameters > 0 ?
+						 send_with_parameters(link, request) :
+						 PQsendQuery(link->conn, request->sql) == 1;
+		if (link->sent)
+			(void) PQsetSingleRowMode(link->conn);
+	}
+	MemoryContextSwitchTo(outer);
 }
 
 static void
@@ -215,6 +257,19 @@ note_failure(LibpqConnection *link)
 }
 
 static void
+note_affected(LibpqConnection *link)
+{
+	const char *count = PQcmdTuples(link->result);
+
+	if (*count != '\0')
+		link->base.affected = strtoll(count, NULL, 10);
+
+	/* That is how the server answers COMMIT in a transaction that has failed. */
+	if (strcmp(PQcmdStatus(link->result), "ROLLBACK") == 0 && !link->in_transaction)
+		link->failed = !core_fail(&link->failure, "40000", NULL, "the transaction was rolled back");
+}
+
+static void
 check_types(LibpqConnection *link)
 {
 	bool same = PQnfields(link->result) == link->nfields;
@@ -227,7 +282,7 @@ check_types(LibpqConnection *link)
 }
 
 static void
-add_text_rows(const PGresult *result, Rows *rows)
+add_result_rows(const PGresult *result, Rows *rows)
 {
 	for (int row = 0; row < PQntuples(result); row++)
 	{
@@ -258,12 +313,12 @@ take_input(LibpqConnection *link, Rows *rows, size_t max_bytes)
 	for (;;)
 	{
 		drop_buffers(link);
+		if (rows->bytes.length >= max_bytes && !link->failed)
+			return DRIVER_FULL;
 		if (link->copying)
 		{
 			int length;
 
-			if (rows->bytes.length >= max_bytes && !link->failed)
-				return DRIVER_FULL;
 			length = PQgetCopyData(link->conn, &link->copied, true);
 			if (length == 0)
 				return DRIVER_WAIT;
@@ -283,15 +338,19 @@ take_input(LibpqConnection *link, Rows *rows, size_t max_bytes)
 		switch (PQresultStatus(link->result))
 		{
 			case PGRES_TUPLES_OK:
+			case PGRES_SINGLE_TUPLE:
 				if (link->nfields > 0)
 					check_types(link);
-				else
-					add_text_rows(link->result, rows);
+				if (!link->failed)
+					add_result_rows(link->result, rows);
+				note_affected(link);
 				break;
 			case PGRES_COPY_OUT:
 				link->copying = link->header_due = true;
 				break;
 			case PGRES_COMMAND_OK:
+				note_affected(link);
+				break;
 			case PGRES_EMPTY_QUERY:
 				break;
 			case PGRES_FATAL_ERROR:
@@ -318,19 +377,25 @@ libpq_receive(Connection *connection, Rows *rows, size_t max_bytes, CoreError *e
 	LibpqConnection *link = (LibpqConnection *) connection;
 	int				 unsent = link->sent ? PQflush(link->conn) : -1;
 	DriverStatus	 status;
+	MemoryContext	 outer;
 
+	/* The rows grow where the caller began them; a failure is kept with the statement. */
+	text_reserve(&rows->bytes, 0);
+	outer = MemoryContextSwitchTo(link->context);
 	do
 		status =
 			unsent < 0 || !PQconsumeInput(link->conn) ? DRIVER_BROKEN : take_input(link, rows, max_bytes);
 	while (status == DRIVER_WAIT && is_readable(link));
+	MemoryContextSwitchTo(outer);
 
 	if (status == DRIVER_WAIT)
 		return wait_on(link, WL_SOCKET_READABLE | (unsent ? WL_SOCKET_WRITEABLE : 0));
-	if (status == DRIVER_FAILED && PQtransactionStatus(link->conn) != PQTRANS_IDLE)
+	if (status == DRIVER_FAILED && (PQtransactionStatus(link->conn) == PQTRANS_IDLE) == link->in_transaction)
 		status = DRIVER_BROKEN;
 	if (status == DRIVER_BROKEN && !link->failed)
 		return broken(link, "08006", error);
 	*error = link->failure;
+	error->message = link->failed ? pstrdup(error->message) : NULL;
 	(void) wait_on(link, WL_SOCKET_READABLE);
 	return status;
 }

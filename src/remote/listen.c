@@ -144,7 +144,7 @@ follow(Channels *channels, Wait *wait)
 			text_add(&sql, "LISTEN ");
 			dialect_postgres.quote_name(&sql,
 										((Channel *) list_nth(channels->list, channels->nlistening++))->name);
-			connection->driver->send(connection, sql.data, NULL, 0);
+			connection->driver->send(connection, &(Request){.sql = sql.data});
 		}
 		status = connection->driver->receive(connection, &ignored, SIZE_MAX, &error);
 		channels->asking = status == DRIVER_WAIT;

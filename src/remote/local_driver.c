@@ -119,9 +119,10 @@ local_connect(Connection *connection, CoreError *error)
 }
 
 static void
-local_send(Connection *connection, const char *sql, const WireField *fields, int nfields)
+local_send(Connection *connection, const Request *request)
 {
-	*(LocalConnection *) connection = (LocalConnection){*connection, sql, fields, nfields};
+	*(LocalConnection *) connection =
+		(LocalConnection){*connection, request->sql, request->fields, request->nfields};
 }
 
 /* A statement that fills "rows" cannot be taken up again. */

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "storage/latch.h"
+#include "utils/memutils.h"
 
 #include "driver.h"
 #include "odbc_encoding.h"
@@ -182,6 +183,8 @@ finish_request(OdbcConnection *connection, CoreError *error)
 		status = ends_connection(error->sqlstate) ? DRIVER_BROKEN : DRIVER_FAILED;
 	}
 
+	connection->base.affected =
+		status == DRIVER_DONE && connection->length == 8 ? (int64) wire_get(connection->body.data, 8) : -1;
 	forget_frame(connection);
 	reset_buffer(connection, &connection->request);
 	connection->request_sent = 0;
@@ -246,16 +249,34 @@ odbc_connect(Connection *base, CoreError *error)
 }
 
 static void
-odbc_send(Connection *base, const char *sql, const WireField *fields, int nfields)
+odbc_send(Connection *base, const Request *request)
 {
 	OdbcConnection *connection = (OdbcConnection *) base;
-	char		   *utf8 = odbc_to_utf8(sql);
+	MemoryContext	scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "pgstream request", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	Parameter	 *parameters = palloc(sizeof(Parameter) * request->nparameters);
+	Request		  utf8 = *request;
+
+	utf8.sql = odbc_to_utf8(request->sql);
+	utf8.parameters = parameters;
+	for (int i = 0; i < request->nparameters; i++)
+	{
+		WireValue *value = &parameters[i].value;
+
+		parameters[i] = request->parameters[i];
+		if (parameters[i].type != WIRE_TEXT || value->data == NULL)
+			continue;
+		value->data = odbc_to_utf8(value->data);
+		value->length = (int32) strlen(value->data);
+	}
 
 	Assert(!connection->busy);
+	odbc_put_query(&connection->request, &utf8);
 	connection->busy = true;
-	connection->nfields = nfields;
-	odbc_put_query(&connection->request, &(OdbcQuery){utf8, fields, nfields});
-	pfree(utf8);
+	connection->nfields = request->nfields;
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(scratch);
 
 	/* Let the source start at once.  A failure will happen again in odbc_receive, which can report it. */
 	if (connection->process.pid != 0)

@@ -225,7 +225,7 @@ link_prepare(Link *link, Wait *wait, CoreError *error)
 		link->connected = true;
 		sql = setup_statement(endpoint, link->setup_sent++);
 		if (sql != NULL)
-			driver->send(link->connection, sql, NULL, 0);
+			driver->send(link->connection, &(Request){.sql = sql});
 		else
 		{
 			link->ready = true;

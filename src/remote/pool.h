@@ -9,6 +9,21 @@
 #include "pgstream/remote/remote.h"
 
 typedef struct Channels Channels;
+typedef struct Link		Link;
+
+/* The remote transaction that follows the local one.  Depths count as local nesting levels do. */
+typedef struct Session
+{
+	Link	   *link;
+	RemoteCall *active;	   /* the call that is using the link */
+	bool		abandoned; /* an answer is still coming that nobody wants */
+	bool		wrote;
+	bool		lost;		   /* it is gone, and another cannot take its place */
+	int			depth;		   /* 1 once it has begun, and 1 more for each savepoint */
+	int			valid_depth;   /* how many of those levels are still open locally */
+	int			written_depth; /* the deepest of them that holds a write */
+	int			roll_back_to;  /* a savepoint's level, or 0 */
+} Session;
 
 struct RemoteServer
 {
@@ -22,10 +37,11 @@ struct RemoteServer
 	dlist_head	  queue;   /* shared calls that wait for their turn */
 	int			  nshared; /* shared calls that have it */
 	Channels	 *channels;
+	Session		  session;
 };
 
 /* A connection, and how far it is from being usable. */
-typedef struct Link
+struct Link
 {
 	dlist_node	  node;
 	RemoteServer *server;
@@ -35,7 +51,7 @@ typedef struct Link
 	bool		  ready;
 	int			  setup_sent;  /* statements sent so far to set up the session */
 	int64		  deadline_ms; /* to be ready by; once idle, to be closed at */
-} Link;
+};
 
 /* An idle link, which is ready, or else a new one. */
 extern Link *link_take(RemoteServer *server);

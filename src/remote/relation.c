@@ -96,6 +96,8 @@ ask(Description *description, Text *sql)
 	description->call = remote_call_text(description->relation->server, sql->data);
 	if (description->shared)
 		(void) remote_call_shared(description->call);
+	else
+		(void) remote_call_in_transaction(description->call, false);
 }
 
 Description *

@@ -14,7 +14,7 @@ static Attribute	  attributes[] = {{"UID", "ann"}, {"PWD", "a;b}{= c"}, {"DATABA
 static const Endpoint endpoint = {
 	.dialect = &dialect_mysql, .nattributes = CORE_LENGTH(attributes), .attributes = attributes};
 static const WireField fields[] = {{WIRE_INT8, 0}, {WIRE_TEXT, 0}, {WIRE_TIMESTAMP, 0}};
-static const OdbcQuery query = {"SELECT 1, 'a', now()", fields, CORE_LENGTH(fields)};
+static const Request   query = {REQUEST_SQL, "SELECT 1, 'a', now()", fields, CORE_LENGTH(fields)};
 static const CoreError failure = {"42P01", "no such table", NULL, "Create it."};
 
 /* The body of the one frame in "frame". */
@@ -36,7 +36,7 @@ is_readable(OdbcFrameType type, const char *bytes, size_t length)
 {
 	Text	  body = {memcpy(core_alloc(length), bytes, length), length, 0};
 	Endpoint  read_endpoint = {0};
-	OdbcQuery read_query = {0};
+	Request	  read_query = {0};
 	CoreError read_error;
 	bool	  ok;
 
@@ -118,9 +118,9 @@ test_connect(void **state)
 static void
 test_query(void **state)
 {
-	Text	  frame = {0};
-	Text	  body;
-	OdbcQuery read;
+	Text	frame = {0};
+	Text	body;
+	Request read;
 
 	(void) state;
 	odbc_put_query(&frame, &query);

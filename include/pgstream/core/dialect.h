@@ -113,6 +113,14 @@ typedef struct DialectFault
 	const char *sqlstate; /* PostgreSQL's nearest */
 } DialectFault;
 
+/* Commands that a savepoint's name follows.  "release" may be NULL; all are, if there are no savepoints. */
+typedef struct DialectSavepoints
+{
+	const char *make;
+	const char *release;
+	const char *roll_back;
+} DialectSavepoints;
+
 typedef struct Dialect
 {
 	const char *name; /* the value of the "dialect" option */
@@ -134,6 +142,9 @@ typedef struct Dialect
 	const char *const	 *session_sql;		/* for each new connection */
 	const DialectFault	 *faults;
 	bool				  schema_is_database;
+
+	const char		 *begin_sql; /* the first statement of each transaction, or NULL */
+	DialectSavepoints savepoints;
 
 	void (*quote_name)(Text *sql, const char *name);
 	void (*quote_string)(Text *sql, const char *string);

@@ -11,6 +11,7 @@
 #define PGSTREAM_CORE_ODBC_PROTOCOL_H
 
 #include "pgstream/core/endpoint.h"
+#include "pgstream/core/request.h"
 
 /* A running server may start a helper that was installed after it loaded the library. */
 #define ODBC_PROTOCOL_VERSION 1
@@ -33,16 +34,9 @@ typedef enum OdbcFrameType
 	ODBC_QUERY = 'Q',
 	ODBC_CANCEL = 'X', /* empty; stop the statement and exit, without an answer */
 	ODBC_ROWS = 'R',   /* whole rows, laid out as rows.h says */
-	ODBC_DONE = 'D',   /* empty */
+	ODBC_DONE = 'D',   /* empty, or 64 bits that count the rows written */
 	ODBC_ERROR = 'E'
 } OdbcFrameType;
-
-typedef struct OdbcQuery
-{
-	const char		*sql;
-	const WireField *fields;
-	int				 nfields; /* 0 to have whatever columns there are as text */
-} OdbcQuery;
 
 /* Append a header, and return where it is, for odbc_end_frame to fill in the length. */
 extern size_t odbc_begin_frame(Text *out, OdbcFrameType type);
@@ -51,7 +45,7 @@ extern void	  odbc_end_frame(Text *out, size_t start);
 /* Each appends one whole frame. */
 extern void odbc_put_empty(Text *out, OdbcFrameType type);
 extern void odbc_put_connect(Text *out, const Endpoint *endpoint);
-extern void odbc_put_query(Text *out, const OdbcQuery *query);
+extern void odbc_put_query(Text *out, const Request *query);
 extern void odbc_put_error(Text *out, const CoreError *error);
 
 /* Read ODBC_HEADER_BYTES.  False if there is no such type, or it cannot have that length. */
@@ -59,11 +53,11 @@ extern bool odbc_get_header(const char *header, OdbcFrameType *type, size_t *len
 
 /*
  * Each reads the body of a frame, and is false if it is malformed.  Strings
- * point into "body"; the arrays of attributes and fields are allocated.  An
+ * point into "body"; the arrays of attributes, fields and parameters are allocated.  An
  * endpoint has only its dialect, driver and attributes.
  */
 extern bool odbc_get_connect(const Text *body, Endpoint *endpoint);
-extern bool odbc_get_query(const Text *body, OdbcQuery *query);
+extern bool odbc_get_query(const Text *body, Request *query);
 extern bool odbc_get_error(const Text *body, CoreError *error);
 
 /* The number of rows in "body", or -1 unless all are whole and have "nfields" fields (if not 0). */

@@ -2,15 +2,16 @@
  * remote.h: running statements on a source, without blocking.
  *
  * A call borrows one of its server's connections, and gives it back when it is
- * done or when its memory context goes.  Every statement is a transaction of
- * its own unless the call says otherwise, and none may write.  Calls advance
- * inside a local transaction, but may span many.
+ * done or when its memory context goes.  Its statements each commit by
+ * themselves and must not write, unless it joins the local transaction.  Calls
+ * advance inside a local transaction; those that do not join it may span many.
  */
 #ifndef PGSTREAM_REMOTE_REMOTE_H
 #define PGSTREAM_REMOTE_REMOTE_H
 
 #include "pgstream/base/wait.h"
 #include "pgstream/core/endpoint.h"
+#include "pgstream/core/request.h"
 
 /* One address and login.  Lasts as long as the process. */
 typedef struct RemoteServer RemoteServer;
@@ -37,6 +38,20 @@ extern RemoteCall *remote_call_text(RemoteServer *server, const char *sql);
 /* Its rows go to "rows", and the call pauses whenever that holds "max_bytes". */
 extern RemoteCall *remote_call_rows(RemoteServer *server, const char *sql, const WireField *fields,
 									int nfields, Rows *rows, size_t max_bytes);
+
+/* The same for any request; with no "rows", its result is text.  What "request" points to must outlive the call. */
+extern RemoteCall *remote_call_request(RemoteServer *server, const Request *request, Rows *rows,
+									   size_t max_bytes);
+
+/*
+ * Run in the one remote transaction that follows the local one, savepoints
+ * included.  Advancing may then sleep.  Any number of such calls can be open at
+ * once: the rest of a paused one goes to a temporary file when another starts.
+ */
+extern RemoteCall *remote_call_in_transaction(RemoteCall *call, bool writes);
+
+/* How many rows a finished call's last statement wrote, or -1. */
+extern int64 remote_call_affected(const RemoteCall *call);
 
 /* Queue for one of the few connections that a process's pumps share, instead of opening another. */
 extern RemoteCall *remote_call_shared(RemoteCall *call);

@@ -1,0 +1,36 @@
+/* request.h: one thing that a connection is asked to do. */
+#ifndef PGSTREAM_CORE_REQUEST_H
+#define PGSTREAM_CORE_REQUEST_H
+
+#include "pgstream/core/rows.h"
+
+typedef enum RequestKind
+{
+	REQUEST_SQL,
+	REQUEST_SELECT, /* a plain query with no parameters, which a driver may wrap to fetch it faster */
+
+	/* Statements commit by themselves, except between these.  "sql" is PostgreSQL's way to say it. */
+	REQUEST_BEGIN,
+	REQUEST_COMMIT,
+
+	REQUEST_KINDS
+} RequestKind;
+
+/* Fills "$1" in PostgreSQL and the next "?" in ODBC.  Text is in the database's encoding, and ends in a NUL. */
+typedef struct Parameter
+{
+	WireType  type; /* WIRE_TEXT or WIRE_BYTES; for ODBC also WIRE_INT8 and WIRE_FLOAT8 */
+	WireValue value;
+} Parameter;
+
+typedef struct Request
+{
+	RequestKind		 kind;
+	const char		*sql;
+	const WireField *fields;
+	int				 nfields; /* 0 to have whatever columns there are as text */
+	const Parameter *parameters;
+	int				 nparameters;
+} Request;
+
+#endif

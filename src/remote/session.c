@@ -1,0 +1,279 @@
+/*
+ * session.c: the remote transaction that follows the local one.
+ *
+ * It begins at the first call that asks for it, and commits just before the
+ * local transaction does.  Nothing here waits during an abort: a whole
+ * transaction is rolled back by closing its connection, and a rollback to a
+ * savepoint is sent ahead of the next statement, or of the commit.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "call.h"
+
+/* Rather than read more than this of a result that nobody wants, start afresh if nothing is lost by it. */
+#define DISCARD_BYTES ((size_t) 1024 * 1024)
+#define DISCARD_MS 200
+
+/* The servers whose sessions this transaction has touched. */
+static List *touched;
+
+static void
+reset(Session *session)
+{
+	if (session->active != NULL)
+	{
+		session->active->link = NULL;
+		session->active->lost = true;
+	}
+	if (session->link != NULL)
+		link_close(session->link);
+	*session = (Session){0};
+}
+
+void
+session_lose(RemoteServer *server)
+{
+	Session *session = &server->session;
+	bool	 wrote = session->wrote;
+	bool	 lost = session->lost || wrote || (session->depth > 0 && IsolationUsesXactSnapshot());
+
+	reset(session);
+	session->lost = lost;
+	session->wrote = wrote;
+}
+
+static void
+refuse_lost(const RemoteServer *server)
+{
+	if (server->session.lost)
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("the transaction on server \"%s\" has been lost", server->name),
+				errhint("Roll back, and run the whole transaction again."));
+}
+
+static void
+run(RemoteServer *server, RequestKind kind, const char *sql)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pgstream session", ALLOCSET_SMALL_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(context);
+	RemoteCall	 *call = remote_call_request(server, &(Request){.kind = kind, .sql = sql}, NULL, 0);
+
+	call->in_transaction = call->housekeeping = true;
+	PG_TRY();
+	{
+		remote_call_wait(call);
+	}
+	PG_CATCH();
+	{
+		/* There is no telling which savepoints exist now. */
+		session_lose(server);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(context);
+}
+
+static void
+run_savepoint(RemoteServer *server, const char *command, int level)
+{
+	if (command != NULL)
+		run(server, REQUEST_SQL, psprintf("%s s%d", command, level));
+}
+
+/* Read past the answer to a call that has gone. */
+static void
+discard_answer(RemoteServer *server)
+{
+	Session *session = &server->session;
+	bool	 may_restart = !session->wrote && !IsolationUsesXactSnapshot();
+	int64	 deadline = may_restart ? clock_ms() + DISCARD_MS : WAIT_FOREVER;
+	Rows	 ignored = {0};
+
+	while (session->abandoned)
+	{
+		Connection	*connection = session->link->connection;
+		CoreError	 error = {0};
+		DriverStatus status = connection->driver->receive(connection, &ignored, DISCARD_BYTES, &error);
+		Wait		 wait = {.deadline_ms = deadline};
+
+		ignored.bytes.length = 0;
+		session->abandoned = status == DRIVER_WAIT || status == DRIVER_FULL;
+
+		/* A statement that failed may have spoilt the transaction, unless a rollback is to follow. */
+		if (status == DRIVER_BROKEN || (status == DRIVER_FAILED && session->roll_back_to == 0) ||
+			(session->abandoned && may_restart && (status == DRIVER_FULL || clock_ms() >= deadline)))
+			session_lose(server);
+		else if (status == DRIVER_WAIT)
+		{
+			wait_for_socket(&wait, connection->socket, connection->events);
+			wait_sleep(&wait);
+		}
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+/* Free the connection, and undo what local subtransactions have rolled back. */
+static void
+catch_up(RemoteServer *server)
+{
+	Session *session = &server->session;
+
+	if (session->active != NULL)
+		call_spool(session->active);
+	discard_answer(server);
+	refuse_lost(server);
+	if (session->roll_back_to > 0)
+		run_savepoint(server, server->endpoint.dialect->savepoints.roll_back, session->roll_back_to);
+	session->roll_back_to = 0;
+}
+
+static void
+commit(RemoteServer *server)
+{
+	Session *session = &server->session;
+
+	if (!session->wrote && (session->depth == 0 || session->active != NULL || session->abandoned))
+	{
+		reset(session);
+		return;
+	}
+	catch_up(server);
+	run(server, REQUEST_COMMIT, "COMMIT");
+	link_give_back(session->link);
+	*session = (Session){0};
+}
+
+static void
+at_transaction_end(XactEvent event, void *argument)
+{
+	ListCell *cell;
+
+	foreach(cell, touched)
+	{
+		RemoteServer *server = lfirst(cell);
+
+		if (event == XACT_EVENT_PRE_PREPARE && server->session.wrote)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot PREPARE a transaction that has written to server \"%s\"", server->name),
+					errhint("End the transaction with COMMIT."));
+
+		/* So that one lost transaction does not find the others committed. */
+		if (event == XACT_EVENT_PRE_COMMIT && server->session.wrote)
+			catch_up(server);
+	}
+
+	foreach(cell, touched)
+	{
+		RemoteServer *server = lfirst(cell);
+
+		if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
+			event == XACT_EVENT_PRE_PREPARE)
+			commit(server);
+		else
+			reset(&server->session);
+	}
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PARALLEL_PRE_COMMIT &&
+		event != XACT_EVENT_PRE_PREPARE)
+		touched = NIL;
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *argument)
+{
+	int		  level = GetCurrentTransactionNestLevel();
+	ListCell *cell;
+
+	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	foreach(cell, touched)
+	{
+		RemoteServer *server = lfirst(cell);
+		Session		 *session = &server->session;
+
+		if (session->valid_depth < level)
+			continue;
+		session->valid_depth = level - 1;
+		if (event == SUBXACT_EVENT_ABORT_SUB && server->endpoint.dialect->savepoints.roll_back != NULL)
+			session->roll_back_to = level;
+		else if (event == SUBXACT_EVENT_ABORT_SUB && session->written_depth >= level)
+			session_lose(server);
+		session->written_depth = Min(session->written_depth, level - 1);
+	}
+}
+
+static void
+begin(RemoteServer *server)
+{
+	static bool	   registered;
+	const Dialect *dialect = server->endpoint.dialect;
+	MemoryContext  outer = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (!registered)
+	{
+		RegisterXactCallback(at_transaction_end, NULL);
+		RegisterSubXactCallback(at_subtransaction_end, NULL);
+	}
+	registered = true;
+	touched = list_append_unique_ptr(touched, server);
+	MemoryContextSwitchTo(outer);
+
+	/* At least REPEATABLE READ, so that the scans of one query agree. */
+	run(server, REQUEST_BEGIN,
+		IsolationIsSerializable() ? "BEGIN ISOLATION LEVEL SERIALIZABLE" :
+									"BEGIN ISOLATION LEVEL REPEATABLE READ");
+	if (dialect->begin_sql != NULL)
+		run(server, REQUEST_SQL, dialect->begin_sql);
+	server->session.depth = server->session.valid_depth = 1;
+}
+
+Link *
+session_enter(RemoteCall *call)
+{
+	RemoteServer			*server = call->server;
+	Session					*session = &server->session;
+	const DialectSavepoints *savepoints = &server->endpoint.dialect->savepoints;
+	int						 level = GetCurrentTransactionNestLevel();
+
+	if (call->housekeeping)
+		return session->link;
+
+	catch_up(server);
+	if (session->depth == 0)
+		begin(server);
+	if (session->depth > session->valid_depth)
+		run_savepoint(server, savepoints->release, session->valid_depth + 1);
+	for (session->depth = session->valid_depth; session->depth < level;
+		 session->valid_depth = ++session->depth)
+		run_savepoint(server, savepoints->make, session->depth + 1);
+
+	if (call->writes)
+	{
+		session->wrote = true;
+		session->written_depth = level;
+	}
+	return session->link;
+}
+
+void
+session_use(RemoteCall *call)
+{
+	call->server->session.link = call->link;
+	call->server->session.active = call;
+}
+
+void
+session_leave(RemoteCall *call)
+{
+	Session *session = &call->server->session;
+
+	session->active = NULL;
+	session->abandoned = call->sent;
+	if (!call->link->ready)
+		session_lose(call->server);
+}
