@@ -2,6 +2,7 @@
 #include "pgstream/core/dialect.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "pgstream/core/alloc.h"
@@ -36,6 +37,30 @@ dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteTable *table)
 	dialect->quote_name(sql, table->schema);
 	text_add_char(sql, '.');
 	dialect->quote_name(sql, table->name);
+}
+
+bool
+dialect_limit(const Dialect *dialect, Text *sql, int64_t count)
+{
+	Text whole = *sql;
+
+	switch (dialect->limit_style)
+	{
+		case LIMIT_CLAUSE:
+			text_addf(sql, " LIMIT %" PRId64, count);
+			break;
+		case LIMIT_FETCH:
+			text_addf(sql, " FETCH FIRST %" PRId64 " ROWS ONLY", count);
+			break;
+		case LIMIT_TOP:
+			*sql = (Text){0};
+			text_addf(sql, "SELECT TOP %" PRId64 " %s", count, whole.data + strlen("SELECT "));
+			core_free(whole.data);
+			break;
+		case LIMIT_NONE:
+			return false;
+	}
+	return true;
 }
 
 const RemoteColumn *

@@ -58,7 +58,7 @@ remote_raise(const RemoteServer *server, const CoreError *error, bool connecting
 		raised.message = psprintf("could not connect to server \"%s\" at %s: %s", server->name,
 								  server->endpoint.address, cause);
 	else
-		raised.message = psprintf("error from server \"%s\": %s", server->name, cause);
+		raised.message = psprintf("could not read from server \"%s\": %s", server->name, cause);
 	raised.detail = make_safe(error->detail, server->endpoint.password);
 	if (raised.hint == NULL)
 		raised.hint = next_step(sqlstate_code(error->sqlstate), connecting);

@@ -121,6 +121,14 @@ typedef struct DialectSavepoints
 	const char *roll_back;
 } DialectSavepoints;
 
+typedef enum LimitStyle
+{
+	LIMIT_CLAUSE, /* ... LIMIT n */
+	LIMIT_TOP,	  /* SELECT TOP n ... */
+	LIMIT_FETCH,  /* ... FETCH FIRST n ROWS ONLY */
+	LIMIT_NONE
+} LimitStyle;
+
 typedef struct Dialect
 {
 	const char *name; /* the value of the "dialect" option */
@@ -145,6 +153,7 @@ typedef struct Dialect
 
 	const char		 *begin_sql; /* the first statement of each transaction, or NULL */
 	DialectSavepoints savepoints;
+	LimitStyle		  limit_style;
 
 	void (*quote_name)(Text *sql, const char *name);
 	void (*quote_string)(Text *sql, const char *string);
@@ -199,6 +208,9 @@ extern const Dialect *const dialects[];
 extern const char *dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native);
 
 extern void dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteTable *table);
+
+/* Limit the rows of "sql", which starts with "SELECT ".  False, with no change, if the dialect cannot. */
+extern bool dialect_limit(const Dialect *dialect, Text *sql, int64_t count);
 
 /* Matches as str_find_name does; NULL if there is none. */
 extern const RemoteColumn *remote_table_column(const RemoteTable *table, const char *name);
