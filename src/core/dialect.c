@@ -34,6 +34,12 @@ dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native)
 void
 dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteTable *table)
 {
+	/* The query may end in a comment. */
+	if (table->query != NULL)
+	{
+		text_addf(sql, "(%s\n) q", table->query);
+		return;
+	}
 	dialect->quote_name(sql, table->schema);
 	text_add_char(sql, '.');
 	dialect->quote_name(sql, table->name);

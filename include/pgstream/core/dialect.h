@@ -51,6 +51,9 @@ typedef struct RemoteTable
 	bool		  is_view; /* its rows are stored elsewhere */
 	int			  ncolumns;
 	RemoteColumn *columns;
+
+	/* If set, the rows are this query's.  It is a view that no catalog lists, and its name is empty. */
+	const char *query;
 } RemoteTable;
 
 /* The local column that a remote one is read into. */
@@ -129,6 +132,18 @@ typedef enum LimitStyle
 	LIMIT_NONE
 } LimitStyle;
 
+/* How a dialect's strings, names and comments go beyond '...', "...", -- and the C style. */
+typedef enum DialectSyntax
+{
+	SYNTAX_BACKSLASHES = 1 << 0, /* escape the next character in '...' and "..." */
+	SYNTAX_BACKTICKS = 1 << 1,
+	SYNTAX_BRACKETS = 1 << 2,
+	SYNTAX_HASH_COMMENTS = 1 << 3, /* and -- begins one only before a space */
+	SYNTAX_NESTED_COMMENTS = 1 << 4,
+	SYNTAX_Q_STRINGS = 1 << 5,	   /* q'[...]' */
+	SYNTAX_DOLLAR_STRINGS = 1 << 6 /* $tag$...$tag$, and E'...' */
+} DialectSyntax;
+
 typedef struct Dialect
 {
 	const char *name; /* the value of the "dialect" option */
@@ -160,6 +175,22 @@ typedef struct Dialect
 
 	/* Rows of (schema, name, is_view) for the relations that have this name in any case. */
 	void (*find_sql)(Text *sql, const char *schema, const char *name);
+
+	/* The same rows for every table and view of the schemas that have this name in any case. */
+	void (*list_sql)(Text *sql, const char *schema);
+
+	/*
+	 * A query's columns, from the answer to REQUEST_DESCRIBE.  With result_sql,
+	 * read_column reads that statement's rows.  Otherwise odbc_type_read does,
+	 * and refine_result may then correct a column by its type_name.  Both may be NULL.
+	 */
+	void (*result_sql)(Text *sql, const TextRows *described);
+	void (*refine_result)(RemoteColumn *column);
+
+	/* For statements that users write: DialectSyntax bits, and what to run before and after each, or NULL. */
+	int			syntax;
+	const char *before_user_sql;
+	const char *after_user_sql;
 
 	/* A row for each column, which read_column understands. */
 	void (*columns_sql)(Text *sql, const RemoteTable *table);
@@ -207,6 +238,7 @@ extern const Dialect *const dialects[];
 /* PostgreSQL's SQLSTATE for an ODBC diagnostic: by native code first, since drivers' states mislead. */
 extern const char *dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native);
 
+/* What follows FROM.  For a query, that ends in an alias. */
 extern void dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteTable *table);
 
 /* Limit the rows of "sql", which starts with "SELECT ".  False, with no change, if the dialect cannot. */

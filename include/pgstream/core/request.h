@@ -7,7 +7,8 @@
 typedef enum RequestKind
 {
 	REQUEST_SQL,
-	REQUEST_SELECT, /* a plain query with no parameters, which a driver may wrap to fetch it faster */
+	REQUEST_SELECT,	  /* a plain query with no parameters, which a driver may wrap to fetch it faster */
+	REQUEST_DESCRIBE, /* run a query that finds no rows, and answer with a text row for each of its columns */
 
 	/* Statements commit by themselves, except between these.  "sql" is PostgreSQL's way to say it. */
 	REQUEST_BEGIN,
@@ -15,6 +16,18 @@ typedef enum RequestKind
 
 	REQUEST_KINDS
 } RequestKind;
+
+/* The fields of each row of the answer to REQUEST_DESCRIBE.  PostgreSQL's has only the first three. */
+typedef enum ResultField
+{
+	RESULT_NAME,
+	RESULT_TYPE, /* an OID, or an ODBC type's code */
+	RESULT_SIZE, /* a type modifier, or an ODBC column size */
+	RESULT_DIGITS,
+	RESULT_UNSIGNED,
+	RESULT_TYPE_NAME,
+	RESULT_FIELDS
+} ResultField;
 
 /* Fills "$1" in PostgreSQL and the next "?" in ODBC.  Text is in the database's encoding, and ends in a NUL. */
 typedef struct Parameter
