@@ -170,6 +170,8 @@ typedef struct Dialect
 	DialectSavepoints savepoints;
 	LimitStyle		  limit_style;
 
+	const struct Pushdown *pushdown; /* NULL if scans leave it no work */
+
 	void (*quote_name)(Text *sql, const char *name);
 	void (*quote_string)(Text *sql, const char *string);
 
