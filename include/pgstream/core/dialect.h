@@ -144,6 +144,8 @@ typedef enum DialectSyntax
 	SYNTAX_DOLLAR_STRINGS = 1 << 6 /* $tag$...$tag$, and E'...' */
 } DialectSyntax;
 
+typedef struct DialectWriting DialectWriting;
+
 typedef struct Dialect
 {
 	const char *name; /* the value of the "dialect" option */
@@ -171,6 +173,8 @@ typedef struct Dialect
 	LimitStyle		  limit_style;
 
 	const struct Pushdown *pushdown; /* NULL if scans leave it no work */
+
+	const DialectWriting *writing; /* see writing.h; NULL if its tables are read-only */
 
 	void (*quote_name)(Text *sql, const char *name);
 	void (*quote_string)(Text *sql, const char *string);
