@@ -69,6 +69,50 @@ dialect_limit(const Dialect *dialect, Text *sql, int64_t count)
 	return true;
 }
 
+void
+dialect_from_nothing(const Dialect *dialect, Text *sql)
+{
+	if (dialect->one_row_table != NULL)
+		text_addf(sql, " FROM %s", dialect->one_row_table);
+}
+
+void
+dialect_key_constant(const Dialect *dialect, Text *sql, const RemoteColumn *column, KeyType type, Key key)
+{
+	Text value = {0};
+
+	if (dialect->key_constant != NULL)
+	{
+		dialect->key_constant(sql, type, key);
+		return;
+	}
+	key_print(&value, type, key);
+	dialect->order_constant(sql, column, value.data);
+	core_free(value.data);
+}
+
+void
+dialect_sorts_after(const Dialect *dialect, Text *sql, const RemoteColumn *const *columns,
+					char *const *values, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		text_add_char(sql, '(');
+		dialect->order_column(sql, columns[i]);
+		text_add(sql, " > ");
+		dialect->order_constant(sql, columns[i], values[i]);
+		if (i == count - 1)
+			break;
+		text_add(sql, " OR ");
+		dialect->order_column(sql, columns[i]);
+		text_add(sql, " = ");
+		dialect->order_constant(sql, columns[i], values[i]);
+		text_add(sql, " AND ");
+	}
+	for (int i = 0; i < count; i++)
+		text_add_char(sql, ')');
+}
+
 const RemoteColumn *
 remote_table_column(const RemoteTable *table, const char *name)
 {

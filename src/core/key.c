@@ -2,10 +2,13 @@
 #include "pgstream/core/key.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "pgstream/core/calendar.h"
 
 #define LIMB_DIGITS 18
+#define NANOS_PER_MICRO 1000
+#define KEY_NANO (KEY_BASE / NANOS_PER_MICRO)
 
 Key
 key_add(Key key, int64_t amount)
@@ -143,7 +146,7 @@ static bool
 scan_time(const char **cursor, KeyType type, Key *key)
 {
 	CalendarTime time = {0};
-	int64_t		 fraction = 0;
+	int64_t		 nanos = 0;
 	int64_t		 micros;
 	int			 offset = 0;
 
@@ -156,7 +159,7 @@ scan_time(const char **cursor, KeyType type, Key *key)
 		if (!scan_field(cursor, ":", 2, 2, &time.minute))
 			return false;
 		if (scan_field(cursor, ":", 2, 2, &time.second) &&
-			!scan_fraction(cursor, MICROS_PER_SECOND, &fraction))
+			!scan_fraction(cursor, MICROS_PER_SECOND * NANOS_PER_MICRO, &nanos))
 			return false;
 		if (type == KEY_TIMESTAMPTZ && !scan_offset(cursor, &offset))
 			return false;
@@ -165,7 +168,8 @@ scan_time(const char **cursor, KeyType type, Key *key)
 		time.year = 1 - time.year;
 	if (!calendar_to_micros(&time, &micros))
 		return false;
-	*key = key_from_int(micros + fraction - offset * MICROS_PER_SECOND);
+	*key = key_from_int(micros + nanos / NANOS_PER_MICRO - offset * MICROS_PER_SECOND);
+	key->fraction = nanos % NANOS_PER_MICRO * KEY_NANO;
 	return true;
 }
 
@@ -188,6 +192,24 @@ bool
 key_parse(const char *string, KeyType type, Key *key)
 {
 	return key_scan(&string, type, key) && *string == '\0';
+}
+
+const char *
+key_cut_to_micros(const char *time, int64_t *finer)
+{
+	const char *point = strrchr(time, '.');
+	size_t		digits = point != NULL ? strspn(point + 1, "0123456789") : 0;
+	int64_t		unit = KEY_BASE;
+
+	*finer = 0;
+	if (digits <= 6)
+		return time;
+	for (size_t i = 7; i <= digits && unit > KEY_NANO; i++)
+	{
+		unit /= 10;
+		*finer += unit * (point[i] - '0');
+	}
+	return str_format("%.*s%s", (int) (point + 7 - time), time, point + 1 + digits);
 }
 
 static void
@@ -216,8 +238,9 @@ print_number(Text *out, Key key)
 }
 
 static void
-print_time(Text *out, KeyType type, int64_t micros)
+print_time(Text *out, KeyType type, Key key)
 {
+	int64_t		 micros = key_distance((Key){0}, key);
 	CalendarTime time;
 
 	if (micros == INT64_MAX || micros == INT64_MIN)
@@ -230,7 +253,7 @@ print_time(Text *out, KeyType type, int64_t micros)
 	if (type != KEY_DATE)
 	{
 		text_addf(out, " %02d:%02d:%02d", time.hour, time.minute, time.second);
-		print_fraction(out, time.micro, 6);
+		print_fraction(out, (int64_t) time.micro * NANOS_PER_MICRO + key.fraction / KEY_NANO, 9);
 	}
 	text_add(out, type == KEY_TIMESTAMPTZ ? "+00" : "");
 	text_add(out, time.year > 0 ? "" : " BC");
@@ -242,5 +265,5 @@ key_print(Text *out, KeyType type, Key key)
 	if (type == KEY_NUMBER)
 		print_number(out, key);
 	else
-		print_time(out, type, key_distance((Key){0}, key));
+		print_time(out, type, key);
 }

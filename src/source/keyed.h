@@ -64,8 +64,9 @@ typedef struct Keyed
 	int					nidentity;
 	const RemoteColumn *identity[MARK_MAX_IDENTITY];
 	int					identity_fields[MARK_MAX_IDENTITY];
-	bool				hashes;	  /* rows are remembered one by one */
-	bool				versions; /* and a change of content makes a new one */
+	bool				hashes;		 /* rows are remembered one by one */
+	bool				versions;	 /* and a change of content makes a new one */
+	bool				self_fenced; /* every key's counter stays below all open writers */
 	const char		   *sequences;
 	int64				hold; /* how many of the newest keys, or milliseconds, are held back */
 	pg_tz			   *zone;

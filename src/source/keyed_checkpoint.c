@@ -72,7 +72,8 @@ plain_start(const Keyed *keyed, const char *start)
 {
 	KeyType type = keyed->keys[0].type;
 	Text	text = {0};
-	int64	micros;
+	Key		key;
+	int64	finer;
 
 	if (str_equal_fold(start, "last"))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("start \"last\" is not supported"),
@@ -81,10 +82,12 @@ plain_start(const Keyed *keyed, const char *start)
 		str_equal_fold(start, "first") || strncmp(start, "before ", 7) == 0)
 		return start;
 
-	micros = DatumGetTimestamp(DirectFunctionCall3(type == KEY_TIMESTAMPTZ ? timestamptz_in : timestamp_in,
-												   CStringGetDatum(start), ObjectIdGetDatum(InvalidOid),
-												   Int32GetDatum(-1)));
-	key_print(&text, type, key_from_int(micros));
+	start = key_cut_to_micros(start, &finer);
+	key = key_from_int(DatumGetTimestamp(
+		DirectFunctionCall3(type == KEY_TIMESTAMPTZ ? timestamptz_in : timestamp_in, CStringGetDatum(start),
+							ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1))));
+	key.fraction = finer;
+	key_print(&text, type, key);
 	return text.data;
 }
 

@@ -36,6 +36,14 @@ ask_now(const Keyed *keyed, const Text *sql)
 	return remote_call_results(call);
 }
 
+/* "sql" selects one item, and has no FROM clause yet. */
+static const TextRows *
+ask_item(const Keyed *keyed, Text *sql)
+{
+	dialect_from_nothing(keyed->relation->dialect, sql);
+	return ask_now(keyed, sql);
+}
+
 static void
 inspect_counter(const Keyed *keyed, const KeyColumn *key, List **findings)
 {
@@ -57,7 +65,7 @@ inspect_counter(const Keyed *keyed, const KeyColumn *key, List **findings)
 	/* The key first, so that rows which come meanwhile raise only the counter. */
 	text_add(&sql, "SELECT ");
 	keyed_add_highest(keyed, key, (Bound){.side = SIDE_END}, &sql);
-	newest = text_rows_get(ask_now(keyed, &sql), 0, 0);
+	newest = text_rows_get(ask_item(keyed, &sql), 0, 0);
 	sql = (Text){0};
 	keyed->relation->dialect->state_sql(&sql, keyed->table, column, &keyed->visibility);
 	counter = text_rows_get(ask_now(keyed, &sql), 0, STATE_COUNTER);
@@ -105,7 +113,9 @@ inspect_key(const Keyed *keyed, const KeyColumn *key, List **findings)
 			 psprintf("No index starts with column \"%s\", so every poll reads the whole table; create one.",
 					  column->name));
 
-	if (column->sequence != NULL)
+	if (column->hazard != NULL)
+		note(findings, "sequence", RISKY, column->hazard);
+	else if (column->sequence != NULL)
 		inspect_counter(keyed, key, findings);
 }
 
@@ -115,7 +125,7 @@ inspect_rows(const Keyed *keyed, List **findings)
 	Text sql = {0};
 
 	text_add(&sql, "SELECT ");
-	if (keyed_add_null_test(keyed, &sql) && text_rows_bool(ask_now(keyed, &sql), 0, 0))
+	if (keyed_add_null_test(keyed, &sql) && text_rows_bool(ask_item(keyed, &sql), 0, 0))
 		note(
 			findings, "nulls", RISKY,
 			psprintf(
@@ -139,6 +149,7 @@ keyed_inspect(Source *source)
 	const Visibility *visibility = &keyed->visibility;
 	double			  settle = (double) keyed->tail.tracks[0].fence.settle_ms / 1000;
 	List			 *findings = NIL;
+	bool			  fenced = visibility->fence || keyed->self_fenced;
 	bool			  risky = false;
 	ListCell		 *cell;
 
@@ -148,8 +159,8 @@ keyed_inspect(Source *source)
 	for (int i = 0; i < keyed->tail.ntracks; i++)
 		inspect_key(keyed, &keyed->keys[i], &findings);
 	inspect_rows(keyed, &findings);
-	note(&findings, "fence", visibility->fence ? FINE : RISKY,
-		 visibility->fence ?
+	note(&findings, "fence", fenced ? FINE : RISKY,
+		 fenced ?
 			 visibility->fence_note :
 			 psprintf(
 				 "Rows of a transaction that stays open for longer than settle_time (%gs) can be lost. %s",

@@ -176,6 +176,7 @@ keyed_ask_keys(Keyed *keyed)
 	}
 	if (keyed->nulls_reported || !keyed_add_null_test(keyed, &sql))
 		text_add(&sql, "0");
+	dialect_from_nothing(keyed->relation->dialect, &sql);
 	script_add(&script, sql.data);
 	ask(keyed, &script);
 	MemoryContextSwitchTo(outer);

@@ -139,6 +139,8 @@ add_track(Keyed *keyed, const RemoteColumn *column)
 					   column->name, column->type_name),
 				errhint("Set the option \"query_col\" to an integer, numeric, timestamp or date column."));
 	}
+	if (column->tick != 0)
+		key->tick = column->tick;
 	track->position.type = key->type;
 	field = keyed->relation->dialect->select_column(&expression, column, wanted);
 	key->field = projection_add(keyed->projection, expression.data, field);
@@ -173,12 +175,27 @@ choose_keys(Keyed *keyed)
 }
 
 static void
+choose_fence(Keyed *keyed)
+{
+	for (int i = 0; i < keyed->tail.ntracks; i++)
+	{
+		if (!keyed->keys[i].column->self_fenced)
+			return;
+	}
+	keyed->self_fenced = true;
+	keyed->visibility.fence = false;
+	keyed->visibility.fence_note = "The source tells below which key all transactions have ended.";
+}
+
+static void
 apply_options(Keyed *keyed)
 {
 	const Options *options = &keyed->relation->options;
 	const char	  *channel = option_text(options, OPT_NOTIFY_CHANNEL);
 	int64		   settle_ms = keyed->visibility.fence ? SETTLE_MS : UNFENCED_SETTLE_MS;
 
+	if (keyed->self_fenced)
+		settle_ms = 0;
 	if (option_is_set(options, OPT_SETTLE_TIME))
 		settle_ms = option_number(options, OPT_SETTLE_TIME);
 	for (int i = 0; i < keyed->tail.ntracks; i++)
@@ -209,6 +226,7 @@ keyed_set_up(Keyed *keyed)
 	keyed->projection = projection_create(relation, keyed->table, NULL);
 	choose_identity(keyed);
 	choose_keys(keyed);
+	choose_fence(keyed);
 	apply_options(keyed);
 	keyed->tail.has_identity = keyed->nidentity > 0;
 	keyed->page_rows = FIRST_PAGE_ROWS;

@@ -8,7 +8,7 @@ add_test(const Keyed *keyed, const KeyColumn *key, const char *operator, Key val
 {
 	keyed->relation->dialect->quote_name(sql, key->column->name);
 	text_addf(sql, " %s ", operator);
-	keyed->relation->dialect->key_constant(sql, key->type, value);
+	dialect_key_constant(keyed->relation->dialect, sql, key->column, key->type, value);
 }
 
 static void
@@ -32,22 +32,6 @@ add_upper_bound(const Keyed *keyed, const KeyColumn *key, Bound bound, Text *sql
 	add_test(keyed, key, bound.side == SIDE_BEFORE ? "<" : "<=", bound.key, sql);
 }
 
-/* The identity's columns, or else the values that "mark" has for them. */
-static void
-add_identity(const Keyed *keyed, const Mark *mark, Text *sql)
-{
-	const Dialect *dialect = keyed->relation->dialect;
-
-	for (int i = 0; i < keyed->nidentity; i++)
-	{
-		text_add(sql, i > 0 ? ", " : "");
-		if (mark != NULL)
-			dialect->order_constant(sql, keyed->identity[i], mark->identity[i]);
-		else
-			dialect->order_column(sql, keyed->identity[i]);
-	}
-}
-
 static void
 add_lower_bound(const Keyed *keyed, const KeyColumn *key, const Mark *from, Text *sql)
 {
@@ -60,11 +44,9 @@ add_lower_bound(const Keyed *keyed, const KeyColumn *key, const Mark *from, Text
 
 	text_add(sql, " AND (");
 	add_test(keyed, key, ">", from->bound.key, sql);
-	text_add(sql, " OR (");
-	add_identity(keyed, NULL, sql);
-	text_add(sql, ") > (");
-	add_identity(keyed, from, sql);
-	text_add(sql, "))");
+	text_add(sql, " OR ");
+	dialect_sorts_after(keyed->relation->dialect, sql, keyed->identity, from->identity, keyed->nidentity);
+	text_add_char(sql, ')');
 }
 
 char *
@@ -83,7 +65,7 @@ keyed_read_sql(const Keyed *keyed)
 		for (int i = 0; i < read->nkeys; i++)
 		{
 			text_add(&sql, i == 0 ? " IN (" : ",");
-			dialect->key_constant(&sql, key->type, read->keys[i]);
+			dialect_key_constant(dialect, &sql, key->column, key->type, read->keys[i]);
 		}
 		text_add_char(&sql, ')');
 	}
@@ -95,12 +77,15 @@ keyed_read_sql(const Keyed *keyed)
 
 	text_add(&sql, " ORDER BY ");
 	dialect->quote_name(&sql, key->column->name);
-	if (keyed->nidentity > 0 && !keyed->tail.tracks[read->track].ranges)
+	for (int i = 0; i < keyed->nidentity && !keyed->tail.tracks[read->track].ranges; i++)
 	{
+		/* SQL Server refuses to sort by a column twice. */
+		if (keyed->identity[i] == key->column)
+			continue;
 		text_add(&sql, ", ");
-		add_identity(keyed, NULL, &sql);
+		dialect->order_column(&sql, keyed->identity[i]);
 	}
-	text_addf(&sql, " LIMIT %lld", (long long) keyed->page_limit);
+	(void) dialect_limit(dialect, &sql, keyed->page_limit);
 	return sql.data;
 }
 
@@ -124,7 +109,7 @@ keyed_add_highest(const Keyed *keyed, const KeyColumn *key, Bound at_most, Text 
 	text_add(sql, ") highest)");
 }
 
-/* A test for rows that have no key at all.  False, with nothing added, if there can be none. */
+/* A sub-select that gives 1 if some rows have no key at all.  False, with nothing added, if there can be none. */
 bool
 keyed_add_null_test(const Keyed *keyed, Text *sql)
 {
@@ -136,7 +121,7 @@ keyed_add_null_test(const Keyed *keyed, Text *sql)
 			return false;
 	}
 
-	text_add(sql, "EXISTS (SELECT 1 FROM ");
+	text_add(sql, "(SELECT max(1) FROM ");
 	dialect_quote_table(dialect, sql, keyed->table);
 	for (int i = 0; i < keyed->tail.ntracks; i++)
 	{

@@ -42,6 +42,9 @@ typedef struct RemoteColumn
 	const char *sequence;	   /* PostgreSQL: the OID of the counter, or NULL */
 	const char *sequence_name; /* its quoted name, if the user may SELECT from it */
 	int64_t		sequence_cache;
+	int64_t		tick;		 /* a time's resolution in microseconds, where "scale" does not tell it; or 0 */
+	bool		self_fenced; /* STATE_COUNTER stays below the keys of all open transactions */
+	const char *hazard;		 /* a sentence on why its counter gives keys out of order; or NULL */
 } RemoteColumn;
 
 typedef struct RemoteTable
@@ -171,6 +174,7 @@ typedef struct Dialect
 	const char		 *begin_sql; /* the first statement of each transaction, or NULL */
 	DialectSavepoints savepoints;
 	LimitStyle		  limit_style;
+	const char		 *one_row_table; /* for a SELECT that needs no table; NULL if FROM may be left out */
 
 	const struct Pushdown *pushdown; /* NULL if scans leave it no work */
 
@@ -210,6 +214,7 @@ typedef struct Dialect
 	WireField (*select_order)(Text *sql, const RemoteColumn *column);
 	void (*order_constant)(Text *sql, const RemoteColumn *column, const char *value);
 
+	/* NULL where a key's form depends on its column: order_constant then gets it as key_print writes it. */
 	void (*key_constant)(Text *sql, KeyType type, Key key);
 
 	/* The lowest date that is one; anything lower stands for NULL.  NULL if all are. */
@@ -249,6 +254,16 @@ extern void dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteT
 
 /* Limit the rows of "sql", which starts with "SELECT ".  False, with no change, if the dialect cannot. */
 extern bool dialect_limit(const Dialect *dialect, Text *sql, int64_t count);
+
+/* End a SELECT that reads no table. */
+extern void dialect_from_nothing(const Dialect *dialect, Text *sql);
+
+extern void dialect_key_constant(const Dialect *dialect, Text *sql, const RemoteColumn *column, KeyType type,
+								 Key key);
+
+/* A test that "columns" sort after "values", which select_order gave.  Few databases can compare rows. */
+extern void dialect_sorts_after(const Dialect *dialect, Text *sql, const RemoteColumn *const *columns,
+								char *const *values, int count);
 
 /* Matches as str_find_name does; NULL if there is none. */
 extern const RemoteColumn *remote_table_column(const RemoteTable *table, const char *name);

@@ -9,7 +9,7 @@
 typedef enum KeyType
 {
 	KEY_NUMBER,
-	KEY_DATE, /* times count microseconds from 2000-01-01 */
+	KEY_DATE, /* times count microseconds from 2000-01-01, with any nanoseconds in the fraction */
 	KEY_TIMESTAMP,
 	KEY_TIMESTAMPTZ
 } KeyType;
@@ -63,6 +63,9 @@ extern bool key_scan(const char **cursor, KeyType type, Key *key);
 
 /* The same, for a string that holds nothing else. */
 extern bool key_parse(const char *string, KeyType type, Key *key);
+
+/* A time in any format, less its digits beyond the microsecond, which "*finer" gets as a key's fraction. */
+extern const char *key_cut_to_micros(const char *time, int64_t *finer);
 
 /* In the form that key_scan and PostgreSQL both read. */
 extern void key_print(Text *out, KeyType type, Key key);
