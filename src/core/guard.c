@@ -34,7 +34,10 @@ guard_check(Guard *guard, const Position *position, const Observation *seen)
 	bool		   recreated = changed(was->table_id, is->table_id);
 	bool		   rewritten = !recreated && changed(was->table_file, is->table_file);
 	bool		   restarted = changed(was->counter_file, is->counter_file);
-	bool		   counter_holds = seen->counter.side != SIDE_END || (is->counter_file != 0 && !restarted);
+
+	/* A clock runs on through a TRUNCATE or a rewrite, as a counter does. */
+	bool counter_holds = seen->counter.side != SIDE_END || (is->counter_file != 0 && !restarted) ||
+						 (seen->clock.side != SIDE_END && !recreated);
 	bool known_dip = guard->dip_high.side != SIDE_START && bound_compare(seen->newest, guard->dip_low) == 0;
 	bool lower = below(seen->newest, guard->high) && !known_dip;
 
