@@ -240,20 +240,26 @@ key_constant(Text *sql, KeyType type, Key key)
 	text_add(sql, type == KEY_NUMBER ? "" : casts[type]);
 }
 
+/* The table's parts are itself, its children and what its view reads, at any depth. */
 static void
 visibility_sql(Script *script, const RemoteTable *table)
 {
 	Text sql = {0};
 
+	text_add(&sql, "WITH RECURSIVE part(id) AS (SELECT ");
+	add_regclass(&sql, table);
 	text_add(
 		&sql,
-		"SELECT pg_is_in_recovery(), current_setting('TimeZone'),"
+		"::oid UNION SELECT below.id FROM part, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = part.id"
+		" UNION ALL SELECT d.refobjid FROM pg_rewrite r JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass"
+		" AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass"
+		" WHERE r.ev_class = part.id AND r.ev_type = '1') below(id))"
+		" SELECT pg_is_in_recovery(), current_setting('TimeZone'),"
 		" has_table_privilege('pg_locks', 'SELECT') AND has_table_privilege('pg_stat_activity', 'SELECT')"
 		" AND has_function_privilege('pg_lock_status()', 'EXECUTE'),"
-		" c.relkind = 'f' OR EXISTS (SELECT FROM pg_inherits JOIN pg_foreign_table ON ftrelid = inhrelid"
-		" WHERE inhparent = c.oid), EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)"
-		" FROM pg_class c WHERE c.oid = ");
-	add_regclass(&sql, table);
+		" EXISTS (SELECT FROM part JOIN pg_foreign_table ON ftrelid = id),"
+		" EXISTS (SELECT FROM part JOIN pg_subscription_rel ON srrelid = id),"
+		" pg_has_role('pg_read_all_stats', 'USAGE')");
 	script_add(script, sql.data);
 }
 
@@ -273,6 +279,11 @@ read_visibility(const TextRows *results, Visibility *visibility)
 	else
 		visibility->fence_note =
 			"The source's user may not read pg_locks and pg_stat_activity; grant it SELECT on both.";
+
+	if (visibility->fence && !visibility->standby && !text_rows_bool(results, 0, 5))
+		visibility->clock_note =
+			"Transactions sent in one query string share its now(), which settle_time must then cover;"
+			" grant pg_read_all_stats to the source's user to rule that out.";
 
 	if (text_rows_bool(results, 0, 3))
 		visibility->hazard =

@@ -86,6 +86,7 @@ typedef struct Keyed
 
 	/* the fence */
 	int64  last_list_ms;
+	int64  stale_since_ms; /* the first of a run of stale answers, or 0 */
 	uint64 epoch;
 
 	/* the read in progress */
@@ -96,8 +97,8 @@ typedef struct Keyed
 	int64	 page_slack; /* how many more than are wanted to ask for, since some are remembered */
 	int64	 page_least; /* the fewest that can get anywhere, after a page that did not */
 
-	uint64 shape; /* of the remote table at the first poll */
-	bool   nulls_reported;
+	Storage described; /* of the remote table at the first poll */
+	bool	nulls_reported;
 } Keyed;
 
 /* keyed.c */
@@ -120,6 +121,9 @@ extern void keyed_apply_state(Keyed *keyed);
 extern void keyed_ask_keys(Keyed *keyed);
 extern void keyed_apply_keys(Keyed *keyed);
 
+/* For a key that is a time: set its clock, ceiling and oldest writer from the answer to Dialect.state_sql. */
+extern void keyed_read_clock(const Keyed *keyed, KeyColumn *key, const TextRows *state);
+
 /* keyed_sql.c */
 extern char *keyed_read_sql(const Keyed *keyed);
 extern void	 keyed_add_highest(const Keyed *keyed, const KeyColumn *key, Bound at_most, Text *sql);
@@ -134,6 +138,7 @@ extern Key	  keyed_parse_key(const Keyed *keyed, const KeyColumn *key, const cha
 /* keyed_inspect.c */
 extern List		  *keyed_inspect(Source *source);
 extern const char *keyed_null_warning(const Keyed *keyed);
+extern const char *keyed_unread_warning(const Keyed *keyed); /* NULL if every column is read */
 
 static inline uint64
 keyed_hash(const char *string)

@@ -15,6 +15,9 @@
 
 #define STALE_BLOCKER "a fresh list of the source's transactions, which another client keeps reading"
 
+/* A stale answer now and then is normal; only a run of them this long is reported. */
+#define STALE_PATIENCE_MS 1000
+
 typedef struct SharedLook
 {
 	struct SharedLook  *next;
@@ -77,6 +80,7 @@ apply(Keyed *keyed, const OpenList *list, uint64 epoch)
 	}
 	keyed->epoch = epoch;
 	keyed->last_list_ms = list->began_ms;
+	keyed->stale_since_ms = 0;
 }
 
 /* Try again soon, and not in step with the others who are trying. */
@@ -126,6 +130,25 @@ keyed_ask_fence(Keyed *keyed)
 	return true;
 }
 
+/* The transaction last seen may have ended long ago, so it gives way as the blocker. */
+static void
+note_stale(Keyed *keyed)
+{
+	if (keyed->stale_since_ms == 0)
+		keyed->stale_since_ms = keyed->step_began_ms;
+	if (keyed->step_began_ms - keyed->stale_since_ms < STALE_PATIENCE_MS)
+		return;
+
+	for (int i = 0; i < keyed->tail.ntracks; i++)
+	{
+		Fence *fence = &keyed->tail.tracks[i].fence;
+
+		if (fence->blocked_by != NULL)
+			pfree(fence->blocked_by);
+		fence->blocked_by = fence->count > 0 ? pstrdup(STALE_BLOCKER) : NULL;
+	}
+}
+
 void
 keyed_apply_fence(Keyed *keyed)
 {
@@ -142,12 +165,5 @@ keyed_apply_fence(Keyed *keyed)
 		apply(keyed, &list, remote_epoch(relation->server));
 		return;
 	}
-
-	for (int i = 0; i < keyed->tail.ntracks; i++)
-	{
-		Fence *fence = &keyed->tail.tracks[i].fence;
-
-		if (fence->count > 0 && fence->blocked_by == NULL)
-			fence->blocked_by = pstrdup(STALE_BLOCKER);
-	}
+	note_stale(keyed);
 }

@@ -27,6 +27,25 @@ keyed_null_warning(const Keyed *keyed)
 		keyed->relation->name, keyed->keys[0].column->name);
 }
 
+const char *
+keyed_unread_warning(const Keyed *keyed)
+{
+	Text unread = {0};
+
+	for (int i = 0; i < keyed->table->ncolumns; i++)
+	{
+		const char *name = keyed->table->columns[i].name;
+
+		if (str_find_name(keyed->relation->remote_columns, keyed->relation->desc->natts, name) < 0)
+			text_addf(&unread, "%s\"%s\"", unread.length > 0 ? ", " : "", name);
+	}
+	if (unread.length == 0)
+		return NULL;
+	return psprintf(
+		"the columns of source \"%s\" have changed, and these are not read: %s; add any that you want to the foreign table and the target",
+		keyed->relation->name, unread.data);
+}
+
 static const TextRows *
 ask_now(const Keyed *keyed, const Text *sql)
 {
@@ -36,11 +55,48 @@ ask_now(const Keyed *keyed, const Text *sql)
 	return remote_call_results(call);
 }
 
+/* NULL if there is no key. */
+static const char *
+ask_newest(const Keyed *keyed, const KeyColumn *key)
+{
+	Text sql = {0};
+
+	text_add(&sql, "SELECT ");
+	keyed_add_highest(keyed, key, (Bound){.side = SIDE_END}, &sql);
+	return text_rows_get(ask_now(keyed, &sql), 0, 0);
+}
+
+static const TextRows *
+ask_state(const Keyed *keyed, const KeyColumn *key)
+{
+	Text sql = {0};
+
+	keyed->relation->dialect->state_sql(&sql, keyed->table, key->column, &keyed->visibility);
+	return ask_now(keyed, &sql);
+}
+
+/* Rows that are ahead by hours most often come from writers in another zone. */
+static void
+inspect_clock(const Keyed *keyed, const KeyColumn *key, List **findings)
+{
+	const char *newest = ask_newest(keyed, key);
+	KeyColumn	probe = {.type = key->type, .tick = key->tick};
+
+	if (newest == NULL)
+		return;
+	keyed_read_clock(keyed, &probe, ask_state(keyed, key));
+	if (key_compare(keyed_parse_key(keyed, key, newest), probe.seen.clock.key) > 0)
+		note(findings, "clock", SLOW,
+			 psprintf(
+				 "Column \"%s\" reaches %s, and rows dated after the source's clock wait for their time%s.",
+				 key->column->name, newest,
+				 key->type == KEY_TIMESTAMPTZ ? "" : "; if its writers use another zone, set time_zone"));
+}
+
 static void
 inspect_counter(const Keyed *keyed, const KeyColumn *key, List **findings)
 {
 	const RemoteColumn *column = key->column;
-	Text				sql = {0};
 	const char		   *counter;
 	const char		   *newest;
 
@@ -55,12 +111,8 @@ inspect_counter(const Keyed *keyed, const KeyColumn *key, List **findings)
 	}
 
 	/* The key first, so that rows which come meanwhile raise only the counter. */
-	text_add(&sql, "SELECT ");
-	keyed_add_highest(keyed, key, (Bound){.side = SIDE_END}, &sql);
-	newest = text_rows_get(ask_now(keyed, &sql), 0, 0);
-	sql = (Text){0};
-	keyed->relation->dialect->state_sql(&sql, keyed->table, column, &keyed->visibility);
-	counter = text_rows_get(ask_now(keyed, &sql), 0, STATE_COUNTER);
+	newest = ask_newest(keyed, key);
+	counter = text_rows_get(ask_state(keyed, key), 0, STATE_COUNTER);
 
 	if (counter == NULL)
 		note(
@@ -105,7 +157,9 @@ inspect_key(const Keyed *keyed, const KeyColumn *key, List **findings)
 			 psprintf("No index starts with column \"%s\", so every poll reads the whole table; create one.",
 					  column->name));
 
-	if (column->sequence != NULL)
+	if (key->type != KEY_NUMBER)
+		inspect_clock(keyed, key, findings);
+	else if (column->sequence != NULL)
 		inspect_counter(keyed, key, findings);
 }
 
@@ -132,6 +186,26 @@ inspect_rows(const Keyed *keyed, List **findings)
 		note(findings, "identity", FINE, "Rows can be told apart.");
 }
 
+static void
+inspect_fence(const Keyed *keyed, double settle, List **findings)
+{
+	const Visibility *visibility = &keyed->visibility;
+	bool			  by_time = false;
+
+	for (int i = 0; i < keyed->tail.ntracks; i++)
+		by_time |= keyed->keys[i].type != KEY_NUMBER;
+
+	if (!visibility->fence)
+		note(findings, "fence", RISKY,
+			 psprintf(
+				 "Rows of a transaction that stays open for longer than settle_time (%gs) can be lost. %s",
+				 settle, visibility->fence_note));
+	else if (by_time && visibility->clock_note != NULL)
+		note(findings, "fence", FINE, psprintf("%s %s", visibility->fence_note, visibility->clock_note));
+	else
+		note(findings, "fence", FINE, visibility->fence_note);
+}
+
 List *
 keyed_inspect(Source *source)
 {
@@ -148,12 +222,7 @@ keyed_inspect(Source *source)
 	for (int i = 0; i < keyed->tail.ntracks; i++)
 		inspect_key(keyed, &keyed->keys[i], &findings);
 	inspect_rows(keyed, &findings);
-	note(&findings, "fence", visibility->fence ? FINE : RISKY,
-		 visibility->fence ?
-			 visibility->fence_note :
-			 psprintf(
-				 "Rows of a transaction that stays open for longer than settle_time (%gs) can be lost. %s",
-				 settle, visibility->fence_note));
+	inspect_fence(keyed, settle, &findings);
 	if (visibility->hazard != NULL)
 		note(&findings, "writers", RISKY, visibility->hazard);
 

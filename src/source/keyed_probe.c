@@ -66,8 +66,8 @@ read_time(const Keyed *keyed, const TextRows *state, StateColumn column, KeyType
 }
 
 /* The tick that "oldest" lies in is still open: rows may get that key, but none a lower one. */
-static void
-read_clock(Keyed *keyed, KeyColumn *key, const TextRows *state)
+void
+keyed_read_clock(const Keyed *keyed, KeyColumn *key, const TextRows *state)
 {
 	bool		ask_source = key->type != KEY_TIMESTAMPTZ && keyed->zone == NULL;
 	KeyType		type = ask_source ? KEY_TIMESTAMP : KEY_TIMESTAMPTZ;
@@ -89,26 +89,24 @@ read_clock(Keyed *keyed, KeyColumn *key, const TextRows *state)
 	key->ceiling = (Bound){SIDE_BEFORE, key_from_int(calendar_floor(Min(oldest, clock), key->tick))};
 	if (key->oldest_writer != NULL)
 		pfree(key->oldest_writer);
-	key->oldest_writer = writer ? pstrdup(writer) : NULL;
+
+	/* Within the current tick it is the clock that holds the ceiling, whoever is writing. */
+	key->oldest_writer = writer && oldest < calendar_floor(clock, key->tick) ? pstrdup(writer) : NULL;
 }
 
-static void
-warn_of_new_columns(Keyed *keyed, uint64 shape)
+/* False if the table is not the one that was described: its columns, or all of it and so its sequence, are new. */
+static bool
+is_as_described(Keyed *keyed, const Storage *now)
 {
-	uint64 before = keyed->keys[0].guard.storage.shape;
-	Text   missing = {0};
+	uint64 saved_shape = keyed->keys[0].guard.storage.shape;
 
-	for (int i = 0; before != 0 && before != shape && i < keyed->table->ncolumns; i++)
+	if (keyed->described.shape == 0)
 	{
-		const char *name = keyed->table->columns[i].name;
-
-		if (str_find_name(keyed->relation->remote_columns, keyed->relation->desc->natts, name) < 0)
-			text_addf(&missing, "%s\"%s\"", missing.length > 0 ? ", " : "", name);
+		keyed->described = *now;
+		if (saved_shape != 0 && saved_shape != now->shape)
+			keyed->base.status.warning = keyed_unread_warning(keyed);
 	}
-	if (missing.length > 0)
-		keyed->base.status.warning = psprintf(
-			"the columns of source \"%s\" have changed, and these are not read: %s; add any that you want to the foreign table and the target",
-			keyed->relation->name, missing.data);
+	return now->shape == keyed->described.shape && now->table_id == keyed->described.table_id;
 }
 
 void
@@ -118,25 +116,22 @@ keyed_apply_state(Keyed *keyed)
 	{
 		const TextRows *state = &remote_call_results(keyed->call)[i];
 		KeyColumn	   *key = &keyed->keys[i];
-		uint64			shape = state->nrows == 1 ? keyed_hash(text_rows_get(state, 0, STATE_SHAPE)) : 0;
 		const char	   *counter;
 
-		if (keyed->shape == 0)
-			warn_of_new_columns(keyed, shape);
-		if (state->nrows != 1 || (keyed->shape != 0 && shape != keyed->shape))
+		if (state->nrows == 1)
+			key->seen.storage = (Storage){
+				keyed_hash(text_rows_get(state, 0, STATE_SHAPE)), text_rows_int(state, 0, STATE_TABLE_ID),
+				text_rows_int(state, 0, STATE_TABLE_FILE), text_rows_int(state, 0, STATE_COUNTER_FILE)};
+		if (state->nrows != 1 || !is_as_described(keyed, &key->seen.storage))
 		{
 			keyed->base.status.stale = true;
 			return;
 		}
-		keyed->shape = shape;
 
-		key->seen.storage =
-			(Storage){shape, text_rows_int(state, 0, STATE_TABLE_ID),
-					  text_rows_int(state, 0, STATE_TABLE_FILE), text_rows_int(state, 0, STATE_COUNTER_FILE)};
 		key->seen.counter = key->seen.clock = key->ceiling = unbounded;
 		counter = text_rows_get(state, 0, STATE_COUNTER);
 		if (key->type != KEY_NUMBER)
-			read_clock(keyed, key, state);
+			keyed_read_clock(keyed, key, state);
 		else if (counter != NULL)
 			key->seen.counter = (Bound){SIDE_AFTER, keyed_parse_key(keyed, key, counter)};
 		if (key->type == KEY_NUMBER && keyed->relation->dialect->counter_is_ceiling)

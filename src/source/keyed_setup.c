@@ -109,6 +109,13 @@ add_track(Keyed *keyed, const RemoteColumn *column)
 	Text	   expression = {0};
 	WireField  field;
 
+	for (const KeyColumn *earlier = keyed->keys; earlier < key; earlier++)
+	{
+		if (earlier->column == column)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"query_col\" names column \"%s\" twice", column->name),
+					errhint("Name it once."));
+	}
 	key->column = column;
 	key->unique = column->unique || (keyed->nidentity == 1 && keyed->identity[0] == column);
 	key->goal.side = SIDE_END;

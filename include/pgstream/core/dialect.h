@@ -79,6 +79,7 @@ typedef struct Visibility
 	bool		fence; /* its open transactions can be listed */
 	bool		standby;
 	const char *fence_note; /* a sentence on that, with the remedy if they cannot */
+	const char *clock_note; /* a sentence on timestamps that the fence misses; or NULL */
 	const char *hazard;		/* a sentence on why no fence keeps the promise; or NULL */
 	const char *zone;		/* of its sessions, where that shapes values read as text */
 } Visibility;
