@@ -23,7 +23,7 @@
 typedef enum ColumnKind
 {
 	COLUMN_DENSE,
-	COLUMN_STRIDED,
+	COLUMN_STRIDED, /* evenly spaced, but a transaction that is already open draws keys in between */
 	COLUMN_SNOWFLAKE,
 	COLUMN_DECIMAL, /* unique, but not whole */
 	COLUMN_SHARED,	/* a number that never falls, and that many rows have */
@@ -154,8 +154,10 @@ draw_key(Database *db, Column *column, const Transaction *transaction)
 		column->counter += 1 + random_below(&db->seed, one_in(&db->seed, 2) ? 3 : 1 << 22);
 	else if (column->kind == COLUMN_SHARED)
 		column->counter += one_in(&db->seed, (int) column->step);
+	else if (column->kind == COLUMN_STRIDED && transaction->xid == 0)
+		column->counter += column->step - (column->counter % column->step + column->step) % column->step;
 	else
-		column->counter += column->kind == COLUMN_STRIDED && !one_in(&db->seed, 150) ? column->step : 1;
+		column->counter++;
 	return counter_key(column);
 }
 

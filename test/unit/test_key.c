@@ -83,7 +83,7 @@ test_arithmetic(void **state)
 			assert_int_equal(key_distance(from, key_add(from, values[j])), values[j]);
 		}
 	}
-	assert_prints(key_add(key_from_int(KEY_BASE - 1), 1), KEY_NUMBER, "1000000000000000000");
+	assert_int_equal(key_compare(key_add(key_from_int(KEY_BASE - 1), 1), key_from_int(KEY_BASE)), 0);
 	assert_prints(key_add(key_from_int(INT64_MIN), -1), KEY_NUMBER, "-9223372036854775809");
 	assert_prints(key_add(parsed("0.25", KEY_NUMBER), -1), KEY_NUMBER, "-0.75");
 }

@@ -88,11 +88,12 @@ load_history(Pump *pump)
 	Database *db = pump->db;
 	Writer	 *late = &db->writers[0];
 	int		  load = begin(db);
-	int		  rows = is_unique(&db->columns[0]) ? 600 : 100;
+	int		  rows = is_unique(&db->columns[0]) ? RANDOM_OF(&pump->seed, 150, 600) : 100;
+	int		  rarity = db->columns[0].kind == COLUMN_STRIDED && pump->tail.remember_limit >= 100 ? 1 : 8;
 
 	*late = (Writer){WRITER_OPEN, late->next_ms + db->settle_ms, begin(db)};
 	log_record(db, late->transaction, false);
-	for (int count = pump->page_rows > 2 && one_in(&pump->seed, 8) ? rows : 0; count > 0; count--)
+	for (int count = pump->page_rows > 2 && one_in(&pump->seed, rarity) ? rows : 0; count > 0; count--)
 		(void) insert(db, &db->transactions[one_in(&pump->seed, 200) ? late->transaction : load]);
 	if (db->ncolumns == 1 && is_unique(&db->columns[0]) && pump->reads_counter &&
 		db->server != SERVER_MYSQL && !pump->tail.ordered && one_in(&pump->seed, 3))
