@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use List::Util qw(min);
 use PgStream::Test;
 use Test::More;
 
@@ -27,6 +28,16 @@ SELECT pgstream.start_pump(name) FROM pgstream.pumps;
 SELECT pgstream.create_pump('doomed', 'events', sql => 'SELECT 1 / (id - id) FROM batch');
 SQL
 
+sub used_now
+{
+	my $seen = length $target->log_text;
+	my $used;
+
+	$target->sql("SELECT pg_log_backend_memory_contexts(pid) FROM pgstream.pumps WHERE name = 'copy'");
+	wait_until('the report', sub { ($used) = substr($target->log_text, $seen) =~ /Grand total: .* (\d+) used\n/ });
+	return $used;
+}
+
 # The bytes in use after that many more rows, and a failed run for each ten of them.
 sub used_after
 {
@@ -37,11 +48,8 @@ sub used_after
 	$target->wait_for("SELECT min(rows_read) FROM pgstream.pumps WHERE name <> 'doomed'",
 		$source->sql('SELECT count(*) FROM events'));
 
-	my $seen = length $target->log_text;
-	my $used;
-	$target->sql("SELECT pg_log_backend_memory_contexts(pid) FROM pgstream.pumps WHERE name = 'copy'");
-	wait_until('the report', sub { ($used) = substr($target->log_text, $seen) =~ /Grand total: .* (\d+) used\n/ });
-	return $used;
+	# A report may come in the middle of a poll.
+	return min map { used_now() } 1 .. 5;
 }
 
 my $before = used_after(50);
