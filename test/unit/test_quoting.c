@@ -7,8 +7,8 @@ static Text sql;
 static void
 assert_wrote(const char *expected)
 {
-	assert_string_equal(sql.data, expected);
 	sql.length = 0;
+	assert_string_equal(sql.data, expected);
 }
 
 static void
@@ -28,9 +28,9 @@ test_strings(void **state)
 	static const char *const cases[][3] = {
 		{"", "''", "''"},
 		{"plain 1", "'plain 1'", "'plain 1'"},
-		{"it's", "'it''s'", "_utf8mb4 X'69742773'"},
-		{"\\'", "E'\\\\'''", "_utf8mb4 X'5c27'"},
-		{"\xc3\xa9?\n", "'\xc3\xa9?\n'", "_utf8mb4 X'c3a93f0a'"},
+		{"it's", "'it''s'", "concat('it', _utf8mb4 X'27', 's')"},
+		{"\\'", "E'\\\\'''", "concat('', _utf8mb4 X'5c', '', _utf8mb4 X'27', '')"},
+		{"\xc3\xa9?\n", "'\xc3\xa9?\n'", "concat('\xc3\xa9', _utf8mb4 X'3f', '', _utf8mb4 X'0a', '')"},
 	};
 
 	for (int i = 0; i < CORE_LENGTH(cases); i++)
