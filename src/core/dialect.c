@@ -7,7 +7,8 @@
 
 #include "pgstream/core/alloc.h"
 
-const Dialect *const dialects[] = {&dialect_postgres, &dialect_mysql, NULL};
+const Dialect *const dialects[] = {&dialect_postgres, &dialect_mysql, &dialect_sqlite, &dialect_generic,
+								   NULL};
 
 const char *
 dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native)
@@ -40,8 +41,11 @@ dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteTable *table)
 		text_addf(sql, "(%s\n) q", table->query);
 		return;
 	}
-	dialect->quote_name(sql, table->schema);
-	text_add_char(sql, '.');
+	if (table->schema[0] != '\0')
+	{
+		dialect->quote_name(sql, table->schema);
+		text_add_char(sql, '.');
+	}
 	dialect->quote_name(sql, table->name);
 }
 

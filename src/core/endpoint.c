@@ -56,12 +56,17 @@ is_class_name(const char *driver)
 	return last != NULL && strpbrk(driver, " /") == NULL && strstr(last, "Driver") != NULL;
 }
 
-/* Another kind of driver, such as SQLite's, might take the database's name for a file on this server. */
+/*
+ * Another kind of driver might take the database's name for a file on this
+ * server; or, in the place of a file, connect somewhere without a password.
+ */
 static bool
-suits_a_dialect(const char *driver)
+suits_a_dialect(const char *driver, bool is_file)
 {
 	for (int i = 0; dialects[i] != NULL; i++)
 	{
+		if (dialects[i]->is_file != is_file)
+			continue;
 		for (const char *const *part = dialects[i]->odbc_drivers; part != NULL && *part != NULL; part++)
 		{
 			for (const char *at = driver; *at != '\0'; at++)
@@ -96,7 +101,7 @@ read_driver(Endpoint *endpoint, const char *driver, CoreError *error)
 	endpoint->driver = driver;
 	if (endpoint_driver_is_library(driver))
 		endpoint->privileged = "a driver library";
-	else if (!suits_a_dialect(driver))
+	else if (!suits_a_dialect(driver, endpoint->dialect != NULL && endpoint->dialect->is_file))
 		endpoint->privileged = "a driver that is not named after a supported database";
 	return true;
 }
@@ -107,7 +112,7 @@ set_attribute(Endpoint *endpoint, const char *name, const char *value)
 {
 	int i = 0;
 
-	if (value == NULL)
+	if (name == NULL || value == NULL)
 		return;
 	while (i < endpoint->nattributes && strcmp(endpoint->attributes[i].name, name) != 0)
 		i++;
@@ -144,6 +149,37 @@ set_hosts(Endpoint *endpoint, const Uri *uri)
 	endpoint->address = address.data;
 }
 
+/* The option "dialect" says what is behind the string, whose own attributes prevail. */
+static bool
+read_connection_string(Endpoint *endpoint, const Options *options, const char *string, CoreError *error)
+{
+	const Dialect *dialect;
+
+	if (!read_dialect(endpoint,
+					  option_is_set(options, OPT_DIALECT) ? option_text(options, OPT_DIALECT) :
+															dialect_generic.name,
+					  error))
+		return false;
+	dialect = endpoint->dialect;
+	if (dialect->odbc_drivers == NULL)
+		return core_fail(error, "22023", "Use a postgresql:// URI, or leave out the option \"dialect\".",
+						 "dialect \"%s\" cannot be used through an ODBC driver", dialect->name);
+
+	endpoint->privileged = "an ODBC connection string";
+	endpoint->address = "its ODBC data source";
+	if (dialect->database_attribute != NULL)
+		endpoint->database = connection_string_value(string, dialect->database_attribute);
+	for (const char *const *fixed = dialect->fixed_attributes; *fixed != NULL; fixed += 2)
+	{
+		if (connection_string_value(string, fixed[0]) == NULL)
+			set_attribute(endpoint, fixed[0], fixed[1]);
+	}
+	set_attribute(endpoint, dialect->user_attribute, option_text(options, OPT_USER_NAME));
+	set_attribute(endpoint, dialect->password_attribute, endpoint->password);
+	set_attribute(endpoint, ATTRIBUTE_VERBATIM, string);
+	return true;
+}
+
 static bool
 read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
 {
@@ -153,6 +189,8 @@ read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
 
 	if (!uri_parse(option_text(options, OPT_URI), &uri, error))
 		return false;
+	if (uri.connection_string != NULL)
+		return read_connection_string(endpoint, options, uri.connection_string, error);
 	dialect = endpoint->dialect = uri.dialect;
 	endpoint->database = uri.database;
 
@@ -161,7 +199,10 @@ read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
 		return core_fail(error, "22023", "Connect as a user whose name has none of ; = { }.",
 						 "cannot pass this user name to an ODBC driver");
 
-	set_hosts(endpoint, &uri);
+	if (dialect->is_file)
+		endpoint->address = uri.database;
+	else
+		set_hosts(endpoint, &uri);
 	set_attribute(endpoint, dialect->database_attribute, uri.database);
 	set_attribute(endpoint, dialect->user_attribute, user);
 	for (const char *const *fixed = dialect->fixed_attributes; *fixed != NULL; fixed += 2)

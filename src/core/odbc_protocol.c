@@ -187,6 +187,7 @@ odbc_put_query(Text *out, const Request *query)
 	size_t start = odbc_begin_frame(out, ODBC_QUERY);
 
 	put_number(out, query->kind);
+	put_number(out, (size_t) query->max_rows);
 	put_string(out, query->sql);
 	put_number(out, (size_t) query->nparameters);
 	for (int i = 0; i < query->nparameters; i++)
@@ -226,6 +227,7 @@ odbc_get_query(const Text *body, Request *query)
 
 	reader.failed |= kind >= REQUEST_KINDS;
 	query->kind = (RequestKind) kind;
+	query->max_rows = (int) get_number(&reader, NUMBER_BYTES);
 	query->sql = get_string(&reader);
 	query->nparameters = get_count(&reader);
 	query->parameters = parameters = core_alloc(sizeof(Parameter) * (size_t) query->nparameters);

@@ -19,8 +19,8 @@
 	"Write it as scheme://host:port/database?name=value, with percent-escapes for special characters."
 
 /* Schemes that are recognized, but have no source in this version. */
-static const char *const unsupported_schemes[] = {
-	"sqlserver", "oracle", "teradata", "sqlite", "odbc", "kafka", "amqp", "amqps", "s3", "file", NULL};
+static const char *const unsupported_schemes[] = {"sqlserver", "oracle", "teradata", "kafka", "amqp",
+												  "amqps",	   "s3",	 "file",	 NULL};
 
 static const char *const password_settings[] = {"password", "pwd", "sslpassword", NULL};
 
@@ -142,7 +142,7 @@ read_scheme(Uri *uri, const char *scheme, CoreError *error)
 		for (const char *const *name = (*dialect)->schemes; *name != NULL; name++)
 			text_addf(&hint, "%s%s://", hint.length == 0 ? "Begin the URI with one of: " : ", ", *name);
 	}
-	text_add_char(&hint, '.');
+	text_add(&hint, ", odbc:.");
 
 	if (is_listed(unsupported_schemes, scheme))
 		(void) core_fail(error, "0A000", hint.data, "URI scheme \"%s\" is not supported", scheme);
@@ -368,6 +368,30 @@ read_authority(Uri *uri, char *authority, CoreError *error)
 	return read_hosts(uri, at + 1, error);
 }
 
+/* [//]/path[?name=value[&...]] */
+static bool
+read_file(Uri *uri, char *path, CoreError *error)
+{
+	char *query = cut(path, '?');
+
+	if (strncmp(path, "///", 3) == 0)
+		path += 2;
+	uri->database = path;
+	return decode(path, error) && uri_check_path(path, error) && read_query(uri, query, error);
+}
+
+static bool
+read_connection_string(Uri *uri, const char *string, CoreError *error)
+{
+	uri->dialect = &dialect_generic;
+	uri->connection_string = string;
+	if (connection_string_has_password(string))
+		return holds_password(error);
+	return strchr(string, '=') != NULL ||
+		   core_fail(error, "22023", "Write it as odbc:DSN=name, or as odbc:DRIVER={name};attribute=value.",
+					 "invalid value for option \"uri\"");
+}
+
 bool
 uri_parse(const char *string, Uri *uri, CoreError *error)
 {
@@ -388,8 +412,12 @@ uri_parse(const char *string, Uri *uri, CoreError *error)
 		scheme = rest;
 		rest = cut(scheme, ':');
 	}
+	if (rest != NULL && str_equal_fold(scheme, "odbc"))
+		return read_connection_string(uri, rest, error);
 	if (!read_scheme(uri, scheme, error))
 		return false;
+	if (rest != NULL && uri->dialect->is_file)
+		return read_file(uri, rest, error);
 	if (rest == NULL || strncmp(rest, "//", 2) != 0)
 		return malformed(error, "Its scheme is not followed by \"://\".");
 	if (strchr(rest, '#') != NULL)

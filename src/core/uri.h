@@ -26,10 +26,12 @@ typedef struct Uri
 	const Dialect *dialect;
 	const char	  *user;	 /* or NULL */
 	const char	  *database; /* or NULL */
-	int			   nhosts;	 /* at least one */
+	int			   nhosts;	 /* at least one, unless there is a file or a connection string */
 	UriHost		   hosts[URI_MAX_HOSTS];
 	int			   nsettings;
 	UriSetting	  *settings; /* other than the user, hosts and ports */
+
+	const char *connection_string; /* of an odbc: URI, which has nothing else; or NULL */
 } Uri;
 
 /* No error repeats any part of "string": a password with a stray "/" or "?" could end up in any. */
@@ -40,5 +42,9 @@ extern bool uri_host_is_socket(const char *host);
 
 /* Could "value" be read as more than one value, if it were put in a connection string? */
 extern bool uri_has_delimiter(const char *value);
+
+/* uri_hostless.c */
+extern bool uri_check_path(const char *path, CoreError *error);
+extern bool connection_string_has_password(const char *string);
 
 #endif

@@ -117,7 +117,7 @@ plan_column(const Block *block, BlockColumn *column, const WireField *field, Cor
 			break;
 		default:
 			column->c_type = type == WIRE_BYTES ? SQL_C_BINARY : SQL_C_CHAR;
-			column->is_long = field == NULL || is_long(&source);
+			column->is_long = field == NULL || block->dialect->sizes_mislead || is_long(&source);
 			column->width =
 				column->is_long ? MAX_COLUMN_BYTES : source.size * MAX_CHARACTER_BYTES + SPARE_BYTES;
 			break;

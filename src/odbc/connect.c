@@ -13,6 +13,10 @@
 
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
+#define PSQLODBC_USE_DECLARE_FETCH 65539
+#define PSQLODBC_FETCH 65541
+#define PSQLODBC_BOOLS_AS_CHAR 65545
+
 static const char *
 driver_hint(const Dialect *dialect)
 {
@@ -71,12 +75,14 @@ find_driver(const Dialect *dialect)
 	return NULL;
 }
 
-/* Between braces nothing is special but the closing brace, which is doubled. */
+/* Between braces nothing is special but the closing brace, which is doubled.  The SQLite driver knows no braces. */
 static void
-add_attribute(Text *string, const char *name, const char *value)
+add_attribute(const Dialect *dialect, Text *string, const char *name, const char *value)
 {
-	text_addf(string, "%s%s=", string->length > 0 ? ";" : "", name);
-	if (value[strspn(value, PLAIN_CHARACTERS)] == '\0')
+	bool verbatim = str_same(name, ATTRIBUTE_VERBATIM);
+
+	text_addf(string, "%s%s%s", string->length > 0 ? ";" : "", name, verbatim ? "" : "=");
+	if (verbatim || dialect->is_file || value[strspn(value, PLAIN_CHARACTERS)] == '\0')
 	{
 		text_add(string, value);
 		return;
@@ -144,6 +150,8 @@ connect_failed(const Endpoint *endpoint, const char *driver, SQLHDBC connection,
 	(void) diagnostic_fail(endpoint->dialect, SQL_HANDLE_DBC, connection, error);
 	if (strncmp(error->sqlstate, "28", 2) == 0 && has_padded_password(endpoint))
 		error->hint = "Some ODBC drivers drop spaces at the ends of a password; use one that has none there.";
+	if (endpoint->dialect->is_file && !missing)
+		error->hint = "Check that the file exists, and that PostgreSQL's operating system user may open it.";
 	if (!missing)
 		return false;
 	reason = error->message;
@@ -153,26 +161,61 @@ connect_failed(const Endpoint *endpoint, const char *driver, SQLHDBC connection,
 	return false;
 }
 
+/* The driver or data source that an odbc: URI names, or NULL. */
+static const char *
+named_in_string(const Endpoint *endpoint)
+{
+	static const char *const names[] = {"DRIVER", "DSN", "FILEDSN"};
+	const char				*value = NULL;
+
+	for (int i = 0; i < endpoint->nattributes; i++)
+	{
+		if (!str_same(endpoint->attributes[i].name, ATTRIBUTE_VERBATIM))
+			continue;
+		for (size_t name = 0; name < sizeof(names) / sizeof(*names) && value == NULL; name++)
+			value = connection_string_value(endpoint->attributes[i].value, names[name]);
+	}
+	return value;
+}
+
+/* By default psqlODBC holds whole results in memory, and calls booleans text.  A data source's name hides the driver until now. */
+static void
+tune_driver(SQLHDBC connection)
+{
+	char driver[256] = "";
+
+	(void) SQLGetInfo(connection, SQL_DRIVER_NAME, driver, sizeof(driver), NULL);
+	if (strcasestr(driver, "psqlodbc") == NULL)
+		return;
+	(void) SQLSetConnectAttr(connection, PSQLODBC_USE_DECLARE_FETCH, (SQLPOINTER) 1, SQL_IS_INTEGER);
+	(void) SQLSetConnectAttr(connection, PSQLODBC_FETCH, (SQLPOINTER) 1000, SQL_IS_INTEGER);
+	(void) SQLSetConnectAttr(connection, PSQLODBC_BOOLS_AS_CHAR, (SQLPOINTER) 0, SQL_IS_INTEGER);
+}
+
 bool
 connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 {
 	const Dialect *dialect = endpoint->dialect;
-	const char	  *driver = endpoint->driver != NULL ? endpoint->driver : find_driver(dialect);
+	const char	  *named = named_in_string(endpoint);
+	const char	  *driver = named != NULL			 ? named :
+							endpoint->driver != NULL ? endpoint->driver :
+													   find_driver(dialect);
 	Text		   string = {0};
 	SQLHENV		   environment;
 
 	if (driver == NULL)
 		return core_fail(error, "58P01", driver_hint(dialect), "no ODBC driver for %s is installed",
 						 dialect->title);
-	if (!check_driver(dialect, driver, error))
+	if (named == NULL && !check_driver(dialect, driver, error))
 		return false;
 
-	add_attribute(&string, "DRIVER", driver);
+	if (named == NULL)
+		add_attribute(dialect, &string, "DRIVER", driver);
 	for (int i = 0; i < endpoint->nattributes; i++)
 	{
 		if (!check_attribute(dialect, &endpoint->attributes[i], error))
 			return false;
-		add_attribute(&string, endpoint->attributes[i].name,
+		add_attribute(dialect, &string, endpoint->attributes[i].name,
 					  attribute_value(dialect, &endpoint->attributes[i]));
 	}
 	if (string.length > INT16_MAX)
@@ -186,5 +229,6 @@ connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 	if (!SQL_SUCCEEDED(SQLDriverConnect(*connection, NULL, (SQLCHAR *) string.data, SQL_NTS, NULL, 0, NULL,
 										SQL_DRIVER_NOPROMPT)))
 		return connect_failed(endpoint, driver, *connection, error);
+	tune_driver(*connection);
 	return true;
 }

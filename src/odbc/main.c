@@ -12,6 +12,7 @@
 #include <malloc.h>
 #endif
 
+#include "catalog.h"
 #include "connect.h"
 #include "inbox.h"
 #include "pgstream/core/alloc.h"
@@ -54,6 +55,8 @@ serve_query(Helper *helper, const Text *body, int64_t *affected, CoreError *erro
 		ok = unknown_request(error);
 	else if (query.kind == REQUEST_BEGIN || query.kind == REQUEST_COMMIT)
 		ok = statement_transaction(helper->dialect, helper->connection, query.kind, error);
+	else if (helper->dialect == &dialect_generic && catalog_is_asked(query.sql))
+		ok = catalog_answer(helper->dialect, helper->connection, query.sql, &helper->outbox.bytes, error);
 	else
 		ok = statement_run(helper->dialect, helper->connection, &query, &helper->outbox, affected, error);
 

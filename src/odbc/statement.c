@@ -154,6 +154,9 @@ statement_run(const Dialect *dialect, SQLHDBC connection, const Request *query, 
 		return diagnostic_fail(dialect, SQL_HANDLE_DBC, connection, error);
 
 	bound = core_alloc(sizeof(BoundParameter) * (size_t) query->nparameters);
+	if (query->max_rows > 0)
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): ODBC passes numbers as pointers */
+		(void) SQLSetStmtAttr(block.statement, SQL_ATTR_MAX_ROWS, (SQLPOINTER) (SQLULEN) query->max_rows, 0);
 	ok = bind_parameters(&block, query, bound, error) && execute(&block, query->sql, error);
 	if (ok && SQL_SUCCEEDED(SQLRowCount(block.statement, &count)))
 		*affected = count;
@@ -166,12 +169,24 @@ statement_run(const Dialect *dialect, SQLHDBC connection, const Request *query, 
 	return ok;
 }
 
+/* In a transaction that it knows of, the SQLite driver holds whole results in memory. */
+static bool
+transaction_in_sql(const Dialect *dialect, SQLHDBC connection, RequestKind kind, CoreError *error)
+{
+	int64_t affected;
+
+	return statement_run(dialect, connection, &(Request){.sql = kind == REQUEST_BEGIN ? "BEGIN" : "COMMIT"},
+						 NULL, &affected, error);
+}
+
 bool
 statement_transaction(const Dialect *dialect, SQLHDBC connection, RequestKind kind, CoreError *error)
 {
 	SQLPOINTER mode =
 		kind == REQUEST_BEGIN ? (SQLPOINTER) SQL_AUTOCOMMIT_OFF : (SQLPOINTER) SQL_AUTOCOMMIT_ON;
 
+	if (dialect->is_file)
+		return transaction_in_sql(dialect, connection, kind, error);
 	return ((kind == REQUEST_BEGIN || SQL_SUCCEEDED(SQLEndTran(SQL_HANDLE_DBC, connection, SQL_COMMIT))) &&
 			SQL_SUCCEEDED(SQLSetConnectAttr(connection, SQL_ATTR_AUTOCOMMIT, mode, 0))) ||
 		   diagnostic_fail(dialect, SQL_HANDLE_DBC, connection, error);

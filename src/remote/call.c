@@ -85,7 +85,10 @@ RemoteCall *
 remote_call_in_transaction(RemoteCall *call, bool writes)
 {
 	if (writes)
+	{
 		PreventCommandIfReadOnly("a write to a foreign server");
+		remote_check_write(call->server);
+	}
 	call->in_transaction = call->server->driver != &local_driver;
 	call->writes = writes;
 	return call;

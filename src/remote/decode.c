@@ -22,6 +22,7 @@
 #include "pgstream/base/zone.h"
 #include "pgstream/compat.h"
 #include "pgstream/core/calendar.h"
+#include "pgstream/core/tagged.h"
 
 static void
 refuse_rounding(const Decoder *decoder)
@@ -267,8 +268,29 @@ from_native(Decoder *decoder, WireValue value)
 }
 
 static Datum
+from_tagged(Decoder *decoder, WireValue value)
+{
+	char  *body = pnstrdup(value.data + 1, value.length - 1);
+	double number;
+	uint64 bits;
+
+	if (body[0] == TAG_STRING)
+		return from_text(decoder, tagged_string(value));
+	if (body[0] == TAG_NOT_A_TIME)
+		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				errmsg("%.60s is not a time in ISO 8601 form",
+					   pg_any_to_server(body + 1, (int) strlen(body + 1), decoder->encoding)),
+				errhint("Correct the row, or make the column text and convert it in the query."));
+	number = strtod(body, NULL);
+	memcpy(&bits, &number, sizeof(bits));
+	return from_float(decoder, bits);
+}
+
+static Datum
 from_wire(Decoder *decoder, WireValue value)
 {
+	if (decoder->may_be_tagged && value.length > 1 && value.data[0] == TAG)
+		return from_tagged(decoder, value);
 	if (decoder->wire == WIRE_NATIVE)
 		return from_native(decoder, value);
 	if (decoder->wire == WIRE_BYTES)

@@ -1,8 +1,10 @@
 /* pool.c: the servers that this process has used, and their open connections. */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/memutils.h"
 
 #include "pgstream/base/report.h"
@@ -59,6 +61,23 @@ add_server(const char *name, const Endpoint *endpoint, const Driver *driver, boo
 	return server;
 }
 
+static void
+need_role(Oid role, const char *action, const char *server)
+{
+	if (!has_privs_of_role(GetUserId(), role))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to %s server \"%s\"", action, server),
+				errdetail("Its database is a file on this server."),
+				errhint("Ask a superuser to grant you the role %s.", GetUserNameFromId(role, false)));
+}
+
+void
+remote_check_write(const RemoteServer *server)
+{
+	if (server->endpoint.dialect->is_file)
+		need_role(ROLE_PG_WRITE_SERVER_FILES, "write to", server->name);
+}
+
 RemoteServer *
 remote_server(const char *name, const Options *options)
 {
@@ -68,6 +87,15 @@ remote_server(const char *name, const Options *options)
 
 	if (!endpoint_resolve(options, &endpoint, &error))
 		report_error(&error);
+
+	/* SQL of the user's own can attach and write other files. */
+	if (endpoint.dialect->is_file)
+	{
+		need_role(ROLE_PG_READ_SERVER_FILES, "read from", name);
+		if (endpoint.init_sql != NULL)
+			need_role(ROLE_PG_WRITE_SERVER_FILES, "run SQL on", name);
+		need_password = false;
+	}
 
 	/* Or the user would log in with this server's own identity: its .pgpass, certificate or account. */
 	if (need_password && (endpoint.password == NULL || endpoint.password[0] == '\0'))

@@ -100,6 +100,13 @@ choose_type(const RemoteRelation *relation, Decoder *decoder, const RemoteColumn
 	/* Between the two kinds of timestamp, the source converts in its own zone unless time_zone names another. */
 	if (is_dated(column->type_class) && decoder->type == (zoned ? TIMESTAMPOID : TIMESTAMPTZOID))
 		decoder->zone = options_time_zone(&relation->options);
+	if (decoder->zone == NULL && relation->dialect->zone_unknown && is_dated(column->type_class) && !zoned &&
+		decoder->type == TIMESTAMPTZOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot tell the time zone of column \"%s\" of source \"%s\"",
+					   NameStr(attribute->attname), relation->name),
+				errhint("Name its zone in the option \"time_zone\", or give the column type %s.",
+						column->local_type));
 	if (decoder->zone != NULL)
 		decoder->type = zoned ? TIMESTAMPTZOID : TIMESTAMPOID;
 }
@@ -126,6 +133,7 @@ add_column(Projection *projection, int index, const RemoteColumn *column)
 	decoder->encoding = relation->dialect->odbc_drivers != NULL ? PG_UTF8 : GetDatabaseEncoding();
 	decoder->may_be_zero_date = dated && relation->dialect->first_date != NULL && is_dated(local.type_class);
 	decoder->zero_date_is_null = option_is(&relation->options, OPT_ZERO_DATES, "null");
+	decoder->may_be_tagged = relation->dialect->tags_values && decoder->wire == WIRE_TEXT;
 	decoder->strip_nul = option_is(&relation->options, OPT_NUL_BYTES, "strip");
 	projection->zone_dependent |= dated ? local.type_class != column->type_class :
 										  column->type_class == CLASS_OTHER && field.type == WIRE_TEXT;

@@ -129,7 +129,8 @@ choose_table(const RemoteRelation *relation, const TextRows *found)
 		const char *name = text_rows_get(found, row, 1);
 
 		/* The source's collation may overlook accents and trailing spaces too. */
-		if (schema == NULL || name == NULL || !str_equal_fold(schema, relation->remote_schema) ||
+		if (schema == NULL || name == NULL ||
+			(*schema != '\0' && !str_equal_fold(schema, relation->remote_schema)) ||
 			!str_equal_fold(name, relation->remote_name))
 			continue;
 		if (str_same(schema, relation->remote_schema) && str_same(name, relation->remote_name))

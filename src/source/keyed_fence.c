@@ -107,7 +107,7 @@ keyed_ask_fence(Keyed *keyed)
 	if (due > keyed->step_began_ms)
 		return false;
 
-	if (!keyed->visibility.fence)
+	if (!keyed->visibility.fence || relation->dialect->one_writer)
 	{
 		apply(keyed, &(OpenList){.began_ms = keyed->step_began_ms}, keyed->epoch);
 		return false;

@@ -83,7 +83,7 @@ keyed_ask_page(Keyed *keyed)
 								 Min(option_number(options, OPT_FETCH_SIZE), PAGE_MAX_ROWS) :
 								 keyed->page_rows;
 	MemoryContext	  outer = MemoryContextSwitchTo(keyed->step_context);
-	char			 *sql;
+	Request request = {.kind = REQUEST_SELECT, .fields = projection->fields, .nfields = projection->nfields};
 
 	/* A sweep of rows gets no further than it has room to remember; a full one of ranges, seldom far. */
 	if (!keyed->read.settling && !keyed->tail.tracks[keyed->read.track].ranges)
@@ -92,16 +92,18 @@ keyed_ask_page(Keyed *keyed)
 			 keyed->tail.tracks[keyed->read.track].position.nranges >= keyed->tail.remember_limit)
 		most = Min(most, 1000);
 	keyed->page_limit = Max(Min(most, wanted + keyed->page_slack), keyed->page_least);
-	sql = keyed_read_sql(keyed);
+	request.sql = keyed_read_sql(keyed);
+	if (keyed->relation->dialect->limit_style == LIMIT_NONE)
+		request.max_rows = (int) keyed->page_limit;
 
 	/* The rows have a context of their own, which the batch may take over. */
 	MemoryContextSwitchTo(AllocSetContextCreate(keyed->step_context, "pgstream page", ALLOCSET_SMALL_SIZES));
 	keyed->page = palloc0(sizeof(Rows));
 	text_reserve(&keyed->page->bytes, 0);
 	MemoryContextSwitchTo(keyed->step_context);
-	keyed->call = remote_call_shared(
-		remote_call_rows(keyed->relation->server, sql, projection->fields, projection->nfields, keyed->page,
-						 keyed->page_least > 0 ? GROUP_MAX_BYTES : PAGE_MAX_BYTES));
+	keyed->call =
+		remote_call_shared(remote_call_request(keyed->relation->server, &request, keyed->page,
+											   keyed->page_least > 0 ? GROUP_MAX_BYTES : PAGE_MAX_BYTES));
 	MemoryContextSwitchTo(outer);
 }
 

@@ -242,11 +242,11 @@ apply_keys(Keyed *keyed, int index)
 	reachable = closed_below(key, bound_min(bound_min(key->seen.reached, key->ceiling), key->top));
 	(void) fence_note(&track->fence, reachable, clock_ms());
 
-	/* A finite read waits for the clock to finish a timestamp's tick, but not a date's. */
+	/* A finite read waits for the clock to finish a timestamp's tick, but not a date's, nor one that stays open. */
 	if (key->goal.side == SIDE_END)
-		key->goal = key->type == KEY_NUMBER ? reachable :
-					key->type == KEY_DATE	? bound_min(key->top, (Bound){SIDE_BEFORE, key->seen.clock.key}) :
-											  key->top;
+		key->goal = key->type == KEY_NUMBER || keyed->relation->dialect->one_writer ? reachable :
+					key->type == KEY_DATE ? bound_min(key->top, (Bound){SIDE_BEFORE, key->seen.clock.key}) :
+											key->top;
 	key->goal = bound_min(key->goal, key->type == KEY_NUMBER ? reachable : key->top);
 	tail_begin_sweep(&keyed->tail, index, key->top);
 }

@@ -201,7 +201,7 @@ apply_options(Keyed *keyed)
 	const char	  *channel = option_text(options, OPT_NOTIFY_CHANNEL);
 	int64		   settle_ms = keyed->visibility.fence ? SETTLE_MS : UNFENCED_SETTLE_MS;
 
-	if (keyed->self_fenced)
+	if (keyed->self_fenced || keyed->relation->dialect->one_writer)
 		settle_ms = 0;
 	if (option_is_set(options, OPT_SETTLE_TIME))
 		settle_ms = option_number(options, OPT_SETTLE_TIME);

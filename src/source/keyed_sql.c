@@ -4,9 +4,20 @@
 #include "keyed.h"
 
 static void
+add_key(const Keyed *keyed, const KeyColumn *key, Text *sql)
+{
+	const Dialect *dialect = keyed->relation->dialect;
+
+	if (dialect->key_column != NULL)
+		dialect->key_column(sql, key->column);
+	else
+		dialect->quote_name(sql, key->column->name);
+}
+
+static void
 add_test(const Keyed *keyed, const KeyColumn *key, const char *operator, Key value, Text *sql)
 {
-	keyed->relation->dialect->quote_name(sql, key->column->name);
+	add_key(keyed, key, sql);
 	text_addf(sql, " %s ", operator);
 	dialect_key_constant(keyed->relation->dialect, sql, key->column, key->type, value);
 }
@@ -16,7 +27,7 @@ add_has_key(const Keyed *keyed, const KeyColumn *key, Text *sql)
 {
 	const Dialect *dialect = keyed->relation->dialect;
 
-	dialect->quote_name(sql, key->column->name);
+	add_key(keyed, key, sql);
 	if (key->type != KEY_NUMBER && dialect->first_date != NULL)
 		text_addf(sql, " >= %s", dialect->first_date);
 	else
@@ -61,7 +72,7 @@ keyed_read_sql(const Keyed *keyed)
 	text_add(&sql, " WHERE ");
 	if (read->nkeys > 0)
 	{
-		dialect->quote_name(&sql, key->column->name);
+		add_key(keyed, key, &sql);
 		for (int i = 0; i < read->nkeys; i++)
 		{
 			text_add(&sql, i == 0 ? " IN (" : ",");
@@ -76,7 +87,7 @@ keyed_read_sql(const Keyed *keyed)
 	}
 
 	text_add(&sql, " ORDER BY ");
-	dialect->quote_name(&sql, key->column->name);
+	add_key(keyed, key, &sql);
 	for (int i = 0; i < keyed->nidentity && !keyed->tail.tracks[read->track].ranges; i++)
 	{
 		/* SQL Server refuses to sort by a column twice. */
@@ -98,7 +109,7 @@ keyed_add_highest(const Keyed *keyed, const KeyColumn *key, Bound at_most, Text 
 	text_add(sql, "(SELECT ");
 	(void) dialect->select_order(sql, key->column);
 	text_add(sql, " FROM (SELECT max(");
-	dialect->quote_name(sql, key->column->name);
+	add_key(keyed, key, sql);
 	text_add(sql, ") AS ");
 	dialect->quote_name(sql, key->column->name);
 	text_add(sql, " FROM ");
@@ -128,12 +139,12 @@ keyed_add_null_test(const Keyed *keyed, Text *sql)
 		const KeyColumn *key = &keyed->keys[i];
 
 		text_add(sql, i == 0 ? " WHERE (" : " AND (");
-		dialect->quote_name(sql, key->column->name);
+		add_key(keyed, key, sql);
 		text_add(sql, " IS NULL");
 		if (key->type != KEY_NUMBER && dialect->first_date != NULL)
 		{
 			text_add(sql, " OR ");
-			dialect->quote_name(sql, key->column->name);
+			add_key(keyed, key, sql);
 			text_addf(sql, " < %s", dialect->first_date);
 		}
 		text_add_char(sql, ')');

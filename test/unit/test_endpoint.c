@@ -158,7 +158,7 @@ test_bad_uris(void **state)
 		(void) refused(uris[i], NULL, "22023");
 	assert_non_null(strstr(refused("mysql://h?useSSL=true", NULL, "22023").hint, "forcetls"));
 	(void) refused("jdbc:oracle:thin:u/secret@h:1521:SID", NULL, "0A000");
-	(void) refused("odbc:PWD=secret", NULL, "0A000");
+	(void) refused("odbc:PWD=secret", NULL, "22023");
 	(void) refused(str_format("mysql://h/%03000d", 0), NULL, "54000");
 	(void) refused(NULL, NULL, "HV002");
 }

@@ -45,11 +45,12 @@ typedef struct RemoteColumn
 	int64_t		tick;		 /* a time's resolution in microseconds, where "scale" does not tell it; or 0 */
 	bool		self_fenced; /* STATE_COUNTER stays below the keys of all open transactions */
 	const char *hazard;		 /* a sentence on why its counter gives keys out of order; or NULL */
+	bool		needs_cast;	 /* generic: its driver would change the value, so the source must print it */
 } RemoteColumn;
 
 typedef struct RemoteTable
 {
-	const char	 *schema;
+	const char	 *schema; /* empty if the database has none */
 	const char	 *name;
 	bool		  is_view; /* its rows are stored elsewhere */
 	int			  ncolumns;
@@ -171,6 +172,12 @@ typedef struct Dialect
 	const char *const	 *session_sql;		/* for each new connection */
 	const DialectFault	 *faults;
 	bool				  schema_is_database;
+	bool is_file; /* a file on this server, which takes privileges here in place of a password */
+
+	bool sizes_mislead; /* a value can be longer than the driver describes its column */
+	bool tags_values;	/* see tagged.h */
+	bool zone_unknown;	/* it cannot convert its zoneless times, so that takes the option "time_zone" */
+	bool one_writer;	/* keys commit in the order in which they are drawn, so it has no fence_sql */
 
 	const char		 *begin_sql; /* the first statement of each transaction, or NULL */
 	DialectSavepoints savepoints;
@@ -215,6 +222,9 @@ typedef struct Dialect
 	WireField (*select_order)(Text *sql, const RemoteColumn *column);
 	void (*order_constant)(Text *sql, const RemoteColumn *column, const char *value);
 
+	/* A tailed column, in the form that compares with key_constant.  NULL if that is its name. */
+	void (*key_column)(Text *sql, const RemoteColumn *column);
+
 	/* NULL where a key's form depends on its column: order_constant then gets it as key_print writes it. */
 	void (*key_constant)(Text *sql, KeyType type, Key key);
 
@@ -243,6 +253,8 @@ typedef struct Dialect
 
 extern const Dialect dialect_postgres;
 extern const Dialect dialect_mysql;
+extern const Dialect dialect_sqlite;
+extern const Dialect dialect_generic;
 
 /* Every dialect, then NULL. */
 extern const Dialect *const dialects[];

@@ -5,6 +5,9 @@
 #include "pgstream/core/dialect.h"
 #include "pgstream/core/options.h"
 
+/* The name of the attribute whose value is the text of an odbc: URI. */
+#define ATTRIBUTE_VERBATIM ""
+
 /* A libpq keyword or ODBC attribute, with its value unquoted. */
 typedef struct Attribute
 {
@@ -36,5 +39,8 @@ extern bool endpoint_check(const Options *options, const char **privileged, Core
 
 /* Is this value of the option "driver" a library's file, rather than a name in odbcinst.ini? */
 extern bool endpoint_driver_is_library(const char *driver);
+
+/* The value of an attribute in an ODBC connection string, or NULL. */
+extern const char *connection_string_value(const char *string, const char *name);
 
 #endif

@@ -44,6 +44,7 @@ typedef struct Request
 	int				 nfields; /* 0 to have whatever columns there are as text */
 	const Parameter *parameters;
 	int				 nparameters;
+	int				 max_rows; /* for ODBC, where the SQL cannot say it; 0 for all */
 } Request;
 
 #endif

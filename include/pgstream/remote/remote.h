@@ -25,6 +25,9 @@ extern RemoteServer *remote_server(const char *name, const Options *options);
 /* This database, as the current user; its calls finish at once. */
 extern RemoteServer *remote_server_local(void);
 
+/* Refuse a user who may not change this server's data; a statement that a user wrote counts as a change. */
+extern void remote_check_write(const RemoteServer *server);
+
 extern const Endpoint *remote_endpoint(const RemoteServer *server);
 
 /* Changes with each new connection, after which the server may be a restarted one. */

@@ -10,14 +10,20 @@ use warnings;
 use Carp;
 use Exporter 'import';
 use PgStream::MariaDB;
+use PgStream::MySQL;
 use PgStream::Postgres;
 use PgStream::Process qw(exit_on_signals read_file wait_until);
+use PgStream::SQLite;
 
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(start_target start_source source_kinds data_path read_file wait_until);
 ## use critic
 
-my %SOURCES = (postgres => 'PgStream::Postgres', mariadb => 'PgStream::MariaDB');
+my %SOURCES = (
+	postgres => 'PgStream::Postgres',
+	mariadb  => 'PgStream::MariaDB',
+	mysql    => 'PgStream::MySQL',
+	sqlite   => 'PgStream::SQLite');
 
 exit_on_signals();
 
