@@ -48,6 +48,8 @@
 
 #define pgstream_database_aclcheck(database, role, mode) \
 	object_aclcheck(DatabaseRelationId, database, role, mode)
+#define pgstream_server_aclcheck(server, role, mode) \
+	object_aclcheck(ForeignServerRelationId, server, role, mode)
 #define pgstream_check_query_permissions(query) \
 	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
 #define pgstream_scan_user(plan, estate) ((plan)->checkAsUser)
@@ -56,6 +58,7 @@
 #define PGSTREAM_MISSING_OK ((Node *) &(ErrorSaveContext){.type = T_ErrorSaveContext})
 #else
 #define pgstream_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
+#define pgstream_server_aclcheck(server, role, mode) pg_foreign_server_aclcheck(server, role, mode)
 #define pgstream_check_query_permissions(query) ExecCheckRTPerms((query)->rtable, true)
 #define pgstream_scan_user(plan, estate) (exec_rt_fetch((plan)->scan.scanrelid, estate)->checkAsUser)
 #define pgstream_insert_index_tuples(result, slot, estate) \

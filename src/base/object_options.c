@@ -3,10 +3,12 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
 #include "utils/lsyscache.h"
@@ -14,6 +16,7 @@
 
 #include "pgstream/base/object_options.h"
 #include "pgstream/base/report.h"
+#include "pgstream/core/endpoint.h"
 
 #define HANDLER_SYMBOL "pgstream_fdw_handler"
 
@@ -25,8 +28,8 @@ hide_statement(void *arg)
 }
 
 /* A statement with a bad option may well hold a password, so it is kept out of the log. */
-static void
-set_option(Options *options, OptionPlace place, const char *name, const char *value)
+void
+options_add(Options *options, OptionPlace place, const char *name, const char *value)
 {
 	ErrorContextCallback context = {.previous = error_context_stack, .callback = hide_statement};
 	CoreError			 error;
@@ -47,7 +50,7 @@ options_from_list(List *defs, OptionPlace place)
 	{
 		DefElem *def = lfirst_node(DefElem, cell);
 
-		set_option(&options, place, def->defname, defGetString(def));
+		options_add(&options, place, def->defname, defGetString(def));
 	}
 	return options;
 }
@@ -85,24 +88,21 @@ options_from_jsonb(Jsonb *object, OptionPlace place)
 		if (token == WJB_KEY)
 			name = member_text(&value);
 		else if (token == WJB_VALUE)
-			set_option(&options, place, name, member_text(&value));
+			options_add(&options, place, name, member_text(&value));
 	}
 	return options;
 }
 
 /* The handler is known by its C symbol, since both it and the wrapper can be renamed. */
 bool
-is_pgstream_table(Oid relid)
+is_pgstream_server(Oid serverid)
 {
-	ForeignServer *server;
+	ForeignServer *server = GetForeignServer(serverid);
 	HeapTuple	   tuple;
 	Datum		   symbol;
 	bool		   isnull;
 	bool		   result;
 
-	if (get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE)
-		return false;
-	server = GetForeignServer(GetForeignTable(relid)->serverid);
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(GetForeignDataWrapper(server->fdwid)->fdwhandler));
 	if (!HeapTupleIsValid(tuple))
 		return false;
@@ -110,6 +110,28 @@ is_pgstream_table(Oid relid)
 	result = !isnull && strcmp(TextDatumGetCString(symbol), HANDLER_SYMBOL) == 0;
 	ReleaseSysCache(tuple);
 	return result;
+}
+
+bool
+is_pgstream_table(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
+		   is_pgstream_server(GetForeignTable(relid)->serverid);
+}
+
+Oid
+server_to_use(const char *name)
+{
+	ForeignServer *server = GetForeignServerByName(name, true);
+
+	if (server == NULL || !is_pgstream_server(server->serverid))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("there is no pgstream server \"%s\"", name),
+				errhint("Name a server that was made with CREATE SERVER ... FOREIGN DATA WRAPPER pgstream."));
+	if (pgstream_server_aclcheck(server->serverid, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for foreign server %s", name),
+				errhint("Grant USAGE on it to role \"%s\".", GetUserNameFromId(GetUserId(), false)));
+	return server->serverid;
 }
 
 static bool
@@ -146,16 +168,29 @@ override_from_list(Options *options, List *defs, OptionPlace place)
 }
 
 Options
-options_of_table(Oid relid)
+options_of_server(Oid serverid)
 {
-	ForeignTable  *table = GetForeignTable(relid);
-	ForeignServer *server = GetForeignServer(table->serverid);
+	ForeignServer *server = GetForeignServer(serverid);
 	Options		   options = options_from_list(GetForeignDataWrapper(server->fdwid)->options, PLACE_WRAPPER);
 
 	override_from_list(&options, server->options, PLACE_SERVER);
 	override_from_list(&options, current_mapping(server)->options, PLACE_MAPPING);
-	override_from_list(&options, table->options, PLACE_TABLE);
 	return options;
+}
+
+void
+options_check_endpoint(const Options *options, Oid role)
+{
+	const char *privileged;
+	CoreError	error;
+
+	if (!endpoint_check(options, &privileged, &error))
+		report_error(&error);
+	if (privileged != NULL && !superuser_arg(role))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to use %s", privileged),
+				errdetail("Only a superuser may set or change the options of a server that uses it."),
+				errhint("Do without it, or ask a superuser to set up the server and grant you USAGE on it."));
 }
 
 const char *

@@ -123,13 +123,20 @@ from_catalog(Text *sql, const char *view, const RemoteTable *table)
 }
 
 static void
-find_sql(Text *sql, const char *schema, const char *name)
+list_sql(Text *sql, const char *schema)
 {
 	text_add(
 		sql,
 		"SELECT table_schema, table_name, table_type LIKE '%VIEW' FROM information_schema.tables WHERE lower(table_schema) = lower(");
 	quote_string(sql, schema);
-	text_add(sql, ") AND lower(table_name) = lower(");
+	text_add_char(sql, ')');
+}
+
+static void
+find_sql(Text *sql, const char *schema, const char *name)
+{
+	list_sql(sql, schema);
+	text_add(sql, " AND lower(table_name) = lower(");
 	quote_string(sql, name);
 	text_add_char(sql, ')');
 }
@@ -205,6 +212,29 @@ read_column(const TextRows *rows, int row, RemoteColumn *column)
 
 	/* A zero date arrives as NULL. */
 	column->reads_null = column->nullable || is_time(column->type_class);
+}
+
+/* ODBC has no codes of their own for these types. */
+static void
+refine_result(RemoteColumn *column)
+{
+	static const char *const names[] = {"timestamp", "time", "year"};
+
+	for (int i = 0; column->type_name != NULL && i < CORE_LENGTH(mysql_types); i++)
+	{
+		const MysqlType *type = &mysql_types[i];
+
+		if (!str_equal_fold(type->name, column->type_name) ||
+			str_find_name(names, CORE_LENGTH(names), type->name) < 0)
+			continue;
+		column->type_class = type->type_class;
+		column->local_type = type->local;
+	}
+	if (str_same(column->local_type, "boolean"))
+	{
+		column->type_class = CLASS_BITS;
+		column->scale = 1;
+	}
 }
 
 static WireField
@@ -544,6 +574,9 @@ const Dialect dialect_mysql = {
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,
+	.list_sql = list_sql,
+	.refine_result = refine_result,
+	.syntax = SYNTAX_BACKSLASHES | SYNTAX_BACKTICKS | SYNTAX_HASH_COMMENTS,
 	.columns_sql = columns_sql,
 	.read_column = read_column,
 	.select_column = select_column,

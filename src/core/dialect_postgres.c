@@ -9,10 +9,16 @@
 
 #include "pgstream/core/alloc.h"
 #include "pgstream/core/dialect.h"
+#include "pgstream/core/request.h"
 
 /* Follows a process ID: it is neither the asking one nor a declared bystander. */
 #define MAY_WRITE \
 	"NOT IN (SELECT pg_backend_pid() UNION ALL SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = %d AND pid > 0)"
+
+/* For the type "t", whose OID and modifier are in "b". */
+#define LOCAL_TYPE \
+	"CASE WHEN b.id < 10000 AND t.typname !~ '^_?reg' AND t.typtype <> 'p' THEN format_type(b.id, b.mod)" \
+	" WHEN t.typcategory = 'A' THEN 'text[]' ELSE 'text' END"
 
 /* OIDs of built-in types, which never change. */
 enum
@@ -81,27 +87,51 @@ quote_string(Text *sql, const char *string)
 	text_add_char(sql, '\'');
 }
 
+/* A query is in no catalog, so a view that never changes answers for it. */
 static void
 add_regclass(Text *sql, const RemoteTable *table)
 {
-	Text name = {0};
+	static const RemoteTable stand_in = {.schema = "pg_catalog", .name = "pg_cursors"};
+	Text					 name = {0};
 
-	dialect_quote_table(&dialect_postgres, &name, table);
+	dialect_quote_table(&dialect_postgres, &name, table->query != NULL ? &stand_in : table);
 	quote_string(sql, name.data);
 	text_add(sql, "::regclass");
 	core_free(name.data);
 }
 
 static void
-find_sql(Text *sql, const char *schema, const char *name)
+list_sql(Text *sql, const char *schema)
 {
-	text_add(sql, "SELECT n.nspname, c.relname, c.relkind NOT IN ('r', 'p')"
+	text_add(sql, "SELECT n.nspname, c.relname, c.relkind NOT IN ('r', 'p'), c.relispartition"
 				  " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 				  " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(n.nspname) = lower(");
 	quote_string(sql, schema);
-	text_add(sql, "::name) AND lower(c.relname) = lower(");
+	text_add(sql, "::name)");
+}
+
+static void
+find_sql(Text *sql, const char *schema, const char *name)
+{
+	list_sql(sql, schema);
+	text_add(sql, " AND lower(c.relname) = lower(");
 	quote_string(sql, name);
 	text_add(sql, "::name)");
+}
+
+/* The server describes a domain by its base type. */
+static void
+result_sql(Text *sql, const TextRows *described)
+{
+	text_add(sql, "SELECT b.name, format_type(b.id, b.mod), " LOCAL_TYPE ", b.id, b.mod, true FROM (VALUES ");
+	for (int row = 0; row < described->nrows; row++)
+	{
+		text_addf(sql, "%s(%d, ", row > 0 ? ", " : "", row);
+		quote_string(sql, text_rows_get(described, row, RESULT_NAME));
+		text_addf(sql, ", %u::oid, %d)", (unsigned) text_rows_int(described, row, RESULT_TYPE),
+				  (int) text_rows_int(described, row, RESULT_SIZE));
+	}
+	text_add(sql, ") b(num, name, id, mod) JOIN pg_type t ON t.oid = b.id ORDER BY b.num");
 }
 
 /*
@@ -119,8 +149,7 @@ columns_sql(Text *sql, const RemoteTable *table)
 		sql,
 		" UNION ALL SELECT num, typbasetype, typtypmod FROM base JOIN pg_type ON oid = id AND typtype = 'd')"
 		" SELECT a.attname, format_type(a.atttypid, a.atttypmod),"
-		" CASE WHEN b.id < 10000 AND t.typname !~ '^_?reg' THEN format_type(b.id, b.mod)"
-		" WHEN t.typcategory = 'A' THEN 'text[]' ELSE 'text' END,"
+		" " LOCAL_TYPE ","
 		" b.id, b.mod, NOT a.attnotnull, s.seqrelid, s.seqcache,"
 		" NOT h.inherited AND EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid"
 		" AND i.indisunique AND i.indpred IS NULL AND i.indnkeyatts = 1 AND i.indkey[0] = a.attnum),"
@@ -500,6 +529,10 @@ const Dialect dialect_postgres = {
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,
+	.list_sql = list_sql,
+	.result_sql = result_sql,
+	.before_user_sql = "SET search_path TO DEFAULT",
+	.after_user_sql = "SET search_path = pg_catalog, pg_temp",
 	.columns_sql = columns_sql,
 	.read_column = read_column,
 	.select_column = select_column,

@@ -28,9 +28,11 @@ const OptionSpec option_specs[OPT_COUNT] = {
 	[OPT_CONNECT_TIMEOUT] = {"connect_timeout", TYPE_DURATION, PER_CONNECTION, "10s", .min = 1,
 							 .max = MAX_WAIT, .none = OPTION_UNLIMITED},
 	[OPT_INIT_SQL] = {"init_sql", TYPE_TEXT, .places = PER_CONNECTION},
+	[OPT_OPTIONS_QUERY] = {"options_query", TYPE_TEXT, .places = PLACE_SERVER | PLACE_TABLE},
 
 	[OPT_SCHEMA_NAME] = {"schema_name", TYPE_TEXT, .places = PER_CONNECTION | PLACE_TABLE},
 	[OPT_TABLE_NAME] = {"table_name", TYPE_TEXT, .places = PLACE_TABLE},
+	[OPT_QUERY] = {"query", TYPE_TEXT, .places = PLACE_TABLE},
 	[OPT_COLUMN_NAME] = {"column_name", TYPE_TEXT, .places = PLACE_COLUMN},
 	[OPT_FETCH_SIZE] = {"fetch_size", TYPE_INTEGER, INHERITED, .min = 1, .max = 10000000},
 	[OPT_KEY_COLUMNS] = {"key_columns", TYPE_LIST, .places = PER_SOURCE},

@@ -11,6 +11,16 @@
 /* Longer than any option's name. */
 #define MAX_NAME 64
 
+/* SQLstream's options whose work is done in another way here. */
+static const struct
+{
+	const char *name;
+	const char *hint;
+} replaced_options[] = {
+	{"jndi_writeback", "Keep the settings in a table, and read them with \"options_query\" on the server."},
+	{"description", "Use COMMENT ON SERVER or COMMENT ON FOREIGN TABLE."},
+};
+
 /* The name as it is compared: in lower case, with no underscores, and cut to fit. */
 static void
 fold_name(const char *name, char folded[MAX_NAME])
@@ -84,6 +94,18 @@ find_spec(const char *name)
 	return NULL;
 }
 
+static bool
+suits(const OptionSpec *spec, OptionPlace place)
+{
+	if (place != PLACE_SERVER_QUERY && place != PLACE_TABLE_QUERY)
+		return (spec->places & (int) place) != 0;
+	if (spec == &option_specs[OPT_OPTIONS_QUERY])
+		return false;
+	if (spec == &option_specs[OPT_USER_NAME] || spec == &option_specs[OPT_PASSWORD])
+		return true;
+	return (spec->places & (place == PLACE_SERVER_QUERY ? PLACE_SERVER | PLACE_TABLE : PLACE_TABLE)) != 0;
+}
+
 /* The option that "name" may be a misspelling of, or NULL.  Of two as near, one that suits "place" wins. */
 static const OptionSpec *
 nearest_spec(const char *name, OptionPlace place)
@@ -98,7 +120,7 @@ nearest_spec(const char *name, OptionPlace place)
 
 		if (spec->alias != NULL)
 			distance = least(distance, name_distance(name, spec->alias));
-		if (distance < best || (distance == best && (nearest == NULL || !(nearest->places & (int) place))))
+		if (distance < best || (distance == best && (nearest == NULL || !suits(nearest, place))))
 		{
 			nearest = spec;
 			best = distance;
@@ -111,8 +133,14 @@ nearest_spec(const char *name, OptionPlace place)
 static const char *
 describe_places(int places)
 {
-	static const char *const names[] = {"a foreign-data wrapper", "a server", "a user mapping",
-										"a foreign table",		  "a column", "a pump"};
+	static const char *const names[] = {"a foreign-data wrapper",
+										"a server",
+										"a user mapping",
+										"a foreign table",
+										"a column",
+										"a pump",
+										"a server's options_query",
+										"a foreign table's options_query"};
 	Text					 text = {0};
 
 	for (int bit = 0; bit < CORE_LENGTH(names); bit++)
@@ -132,10 +160,17 @@ unknown_option(const char *name, OptionPlace place, CoreError *error)
 	const OptionSpec *nearest = nearest_spec(name, place);
 	Text			  hint = {0};
 
+	for (int i = 0; i < CORE_LENGTH(replaced_options); i++)
+	{
+		if (names_match(name, replaced_options[i].name))
+			return core_fail(error, "HV00D", replaced_options[i].hint, "option \"%s\" is not supported",
+							 replaced_options[i].name);
+	}
+
 	if (nearest != NULL)
 	{
 		text_addf(&hint, "Perhaps you meant the option \"%s\"", nearest->name);
-		if (!(nearest->places & (int) place))
+		if (!suits(nearest, place))
 			text_addf(&hint, ", which belongs on %s", describe_places(nearest->places));
 	}
 	else
@@ -145,7 +180,7 @@ unknown_option(const char *name, OptionPlace place, CoreError *error)
 		text_addf(&hint, "Valid options on %s are", describe_places((int) place));
 		for (int id = 0; id < OPT_COUNT; id++)
 		{
-			if (!(option_specs[id].places & (int) place))
+			if (!suits(&option_specs[id], place))
 				continue;
 			text_addf(&hint, "%s%s", separator, option_specs[id].name);
 			separator = ", ";
@@ -203,7 +238,7 @@ set_monotonic(Options *options, OptionPlace place, const char *name, const char 
 	Text			  list = {0};
 	bool			  wanted;
 
-	if (!(spec.places & (int) place))
+	if (!suits(&spec, place))
 		return misplaced_option(&spec, place, error);
 	if (value == NULL)
 		return true;
@@ -237,7 +272,7 @@ options_set(Options *options, OptionPlace place, const char *name, const char *v
 	if (spec == NULL)
 		return monotonic_column(name) ? set_monotonic(options, place, name, value, error) :
 										unknown_option(name, place, error);
-	if (!(spec->places & (int) place))
+	if (!suits(spec, place))
 		return misplaced_option(spec, place, error);
 	if (value == NULL)
 		return true;

@@ -1,52 +1,65 @@
-/* discover.c: giving a foreign table that was created with no columns those of the remote table. */
+/* discover.c: giving a foreign table the columns of the remote table, when it is created with none or on request. */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/heap.h"
+#include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
+#include "commands/tablecmds.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
+#include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
+#include "discover.h"
 #include "pgstream/base/catalog.h"
 #include "pgstream/base/object_options.h"
 #include "pgstream/compat.h"
 #include "pgstream/remote/relation.h"
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_discover_columns);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_refresh_columns);
 
 /* The type's name is the source's text, so it is parsed alone and written out afresh. */
 static const char *
 local_type(const RemoteColumn *column)
 {
+	int	  level = NewGUCNestLevel();
 	Oid	  type;
 	int32 typmod;
 
+	setting_override("search_path", "pg_catalog, pg_temp");
 	parseTypeString(column->local_type, &type, &typmod, PGSTREAM_MISSING_OK);
-	return OidIsValid(type) ? format_type_with_typemod(type, typmod) : "text";
+	AtEOXact_GUC(true, level);
+	return OidIsValid(type) ? format_type_with_typemod(type, typmod) : format_type_be(TEXTOID);
 }
 
 static bool
-is_taken(const char *name, const RemoteTable *table, const char **earlier, int count)
+is_taken(const char *name, const List *taken)
 {
-	for (int i = 0; i < table->ncolumns; i++)
-	{
-		if (strcmp(table->columns[i].name, name) == 0 || (i < count && strcmp(earlier[i], name) == 0))
-			return true;
-	}
-	return SystemAttributeByName(name) != NULL;
+	return list_member(taken, makeString(pstrdup(name))) || SystemAttributeByName(name) != NULL;
 }
 
-/* A name that is too long here, or a system column's such as "xmin", is cut and numbered as need be. */
-static const char *
-local_name(const RemoteTable *table, int index, const char **earlier)
+static bool
+is_remote_name(const char *name, const RemoteTable *table)
 {
-	const char *remote = table->columns[index].name;
-	int			length = (int) strlen(remote);
+	const RemoteColumn *column = remote_table_column(table, name);
 
-	if (length < NAMEDATALEN && SystemAttributeByName(remote) == NULL)
+	return column != NULL && strcmp(column->name, name) == 0;
+}
+
+/* A name that is too long here, or in use as "xmin" is, is cut and numbered as need be. */
+static const char *
+local_name(const RemoteTable *table, const char *remote, const List *taken)
+{
+	int length = (int) strlen(remote);
+
+	if (length < NAMEDATALEN && !is_taken(remote, taken))
 		return remote;
 	for (int number = 0;; number++)
 	{
@@ -55,43 +68,121 @@ local_name(const RemoteTable *table, int index, const char **earlier)
 			"%s%s", pnstrdup(remote, pg_mbcliplen(remote, length, NAMEDATALEN - 1 - (int) strlen(suffix))),
 			suffix);
 
-		if (is_taken(name, table, earlier, index))
+		if (is_taken(name, taken) || is_remote_name(name, table))
 			continue;
 		ereport(NOTICE, errmsg("remote column \"%s\" is named \"%s\" here", remote, name));
 		return name;
 	}
 }
 
-static void
-add_columns(Oid relid)
+void
+discover_define_column(StringInfo sql, const RemoteTable *table, const RemoteColumn *column, List **taken)
 {
-	RemoteTable	  *table = describe_now(remote_relation(relid, NULL));
-	const char	 **names = palloc0(sizeof(char *) * table->ncolumns);
-	int			   level = NewGUCNestLevel();
-	StringInfoData sql;
+	const char *name = local_name(table, column->name, *taken);
 
-	setting_override("search_path", "pg_catalog, pg_temp");
-	initStringInfo(&sql);
-	appendStringInfo(
-		&sql, "ALTER FOREIGN TABLE %s",
-		quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid)));
+	*taken = lappend(*taken, makeString(pstrdup(name)));
+	appendStringInfo(sql, "%s %s", quote_identifier(name), local_type(column));
+	if (name != column->name)
+		appendStringInfo(sql, " OPTIONS (column_name %s)", quote_literal_cstr(column->name));
+	if (!column->reads_null)
+		appendStringInfoString(sql, " NOT NULL");
+}
+
+static void
+add_action(StringInfo actions, const char *verb, const char *column, const char *rest)
+{
+	appendStringInfo(actions, "%s%s COLUMN %s%s", actions->len > 0 ? ", " : "", verb,
+					 column != NULL ? quote_identifier(column) : "", rest);
+}
+
+/* "column" is NULL if the source no longer has it. */
+static void
+update_column(StringInfo actions, Form_pg_attribute attribute, const RemoteColumn *column)
+{
+	const char *name = NameStr(attribute->attname);
+	const char *type;
+
+	if (column == NULL)
+	{
+		ereport(NOTICE, errmsg("dropping column \"%s\"", name));
+		add_action(actions, "DROP", name, "");
+		return;
+	}
+	type = local_type(column);
+	if (strcmp(type, format_type_with_typemod(attribute->atttypid, attribute->atttypmod)) != 0)
+	{
+		ereport(NOTICE, errmsg("changing column \"%s\" to type %s", name, type));
+		add_action(actions, "ALTER", name, psprintf(" TYPE %s", type));
+	}
+	if (attribute->attnotnull == column->reads_null)
+		add_action(actions, "ALTER", name, column->reads_null ? " DROP NOT NULL" : " SET NOT NULL");
+}
+
+/* Columns that both sides have keep their local name, place and options. */
+static void
+match_columns(Oid relid)
+{
+	RemoteRelation *relation = remote_relation(relid, NULL);
+	RemoteTable	   *table = describe_now(relation);
+	Relation		opened = relation_open(relid, NoLock);
+	List		   *matched = NIL;
+	List		   *taken = NIL;
+	StringInfoData	actions;
+	const char	   *sql;
+
+	initStringInfo(&actions);
+	for (int i = 0; i < relation->desc->natts; i++)
+	{
+		Form_pg_attribute	attribute = TupleDescAttr(RelationGetDescr(opened), i);
+		const RemoteColumn *column;
+
+		if (attribute->attisdropped)
+			continue;
+		column = remote_table_column(table, relation->remote_columns[i]);
+		update_column(&actions, attribute, column);
+		if (column == NULL)
+			continue;
+		matched = lappend(matched, unconstify(RemoteColumn *, column));
+		taken = lappend(taken, makeString(pstrdup(NameStr(attribute->attname))));
+	}
+	relation_close(opened, NoLock);
+
 	for (int i = 0; i < table->ncolumns; i++)
 	{
-		const RemoteColumn *column = &table->columns[i];
-
-		names[i] = local_name(table, i, names);
-		appendStringInfo(&sql, "%s ADD COLUMN %s %s", i > 0 ? "," : "", quote_identifier(names[i]),
-						 local_type(column));
-		if (names[i] != column->name)
-			appendStringInfo(&sql, " OPTIONS (column_name %s)", quote_literal_cstr(column->name));
-		if (!column->reads_null)
-			appendStringInfoString(&sql, " NOT NULL");
+		if (list_member_ptr(matched, &table->columns[i]))
+			continue;
+		if (relation->desc->natts > 0)
+			ereport(NOTICE, errmsg("adding column \"%s\"", table->columns[i].name));
+		add_action(&actions, "ADD", NULL, "");
+		discover_define_column(&actions, table, &table->columns[i], &taken);
 	}
+	if (actions.len == 0)
+		return;
 
-	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(sql.data, false, 0) != SPI_OK_UTILITY)
-		elog(ERROR, "could not add columns to \"%s\"", get_rel_name(relid));
+	sql = psprintf("ALTER FOREIGN TABLE %s %s",
+				   quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), relation->name),
+				   actions.data);
+	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(sql, false, 0) != SPI_OK_UTILITY)
+		elog(ERROR, "could not change the columns of \"%s\"", relation->name);
 	(void) SPI_finish();
-	AtEOXact_GUC(true, level);
+}
+
+Datum
+pgstream_refresh_columns(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+
+	if (!is_pgstream_table(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is not a pgstream foreign table",
+					   DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid)))),
+				errhint("Only such a table takes its columns from a remote catalog."));
+	RangeVarCallbackOwnsRelation(makeRangeVar(NULL, get_rel_name(relid), -1), relid, InvalidOid, NULL);
+
+	/* Readers go on while the source is asked, but nobody else can alter the table. */
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	match_columns(relid);
+	PG_RETURN_VOID();
 }
 
 /* The event trigger on CREATE FOREIGN TABLE.  A table that IF NOT EXISTS left alone is not among its commands. */
@@ -112,7 +203,7 @@ pgstream_discover_columns(PG_FUNCTION_ARGS)
 		Oid relid = (Oid) text_rows_int(&created, row, 0);
 
 		if (is_pgstream_table(relid))
-			add_columns(relid);
+			match_columns(relid);
 	}
 	PG_RETURN_VOID();
 }

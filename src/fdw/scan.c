@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "discover.h"
 #include "pgstream/compat.h"
 #include "pgstream/remote/projection.h"
 
@@ -179,5 +180,6 @@ pgstream_fdw_handler(PG_FUNCTION_ARGS)
 	routine->IterateForeignScan = next_row;
 	routine->ReScanForeignScan = stop_reading;
 	routine->EndForeignScan = stop_reading;
+	routine->ImportForeignSchema = import_foreign_schema;
 	PG_RETURN_POINTER(routine);
 }

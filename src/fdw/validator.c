@@ -18,8 +18,6 @@
 #include "miscadmin.h"
 
 #include "pgstream/base/object_options.h"
-#include "pgstream/base/report.h"
-#include "pgstream/core/endpoint.h"
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_fdw_validator);
 
@@ -50,16 +48,8 @@ pgstream_fdw_validator(PG_FUNCTION_ARGS)
 {
 	Options options =
 		options_from_list(untransformRelOptions(PG_GETARG_DATUM(0)), place_of_catalog(PG_GETARG_OID(1)));
-	const char *privileged;
-	CoreError	error;
 
 	(void) options_time_zone(&options);
-	if (!endpoint_check(&options, &privileged, &error))
-		report_error(&error);
-	if (privileged != NULL && !superuser())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied to use %s", privileged),
-				errdetail("Only a superuser may set or change the options of a server that uses it."),
-				errhint("Do without it, or ask a superuser to set up the server and grant you USAGE on it."));
+	options_check_endpoint(&options, GetUserId());
 	PG_RETURN_VOID();
 }

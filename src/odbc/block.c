@@ -83,20 +83,77 @@ is_long(const Description *source)
 	}
 }
 
+static bool
+describe_column(const Block *block, SQLUSMALLINT number, Description *source, CoreError *error)
+{
+	SQLSMALLINT ignored;
+
+	return (SQL_SUCCEEDED(SQLDescribeCol(block->statement, number, (SQLCHAR *) source->name,
+										 sizeof(source->name), &ignored, &source->type, &source->size,
+										 &source->digits, &ignored)) &&
+			SQL_SUCCEEDED(SQLColAttribute(block->statement, number, SQL_DESC_UNSIGNED, NULL, 0, NULL,
+										  &source->is_unsigned))) ||
+		   block_fail(block, error);
+}
+
+static bool
+add_description(const Block *block, SQLUSMALLINT number, Rows *rows, CoreError *error)
+{
+	Description source = {0};
+	char		type_name[128] = {0};
+	char	   *fields[RESULT_FIELDS];
+	SQLSMALLINT ignored;
+
+	if (!describe_column(block, number, &source, error))
+		return false;
+	if (!SQL_SUCCEEDED(SQLColAttribute(block->statement, number, SQL_DESC_TYPE_NAME, type_name,
+									   sizeof(type_name), &ignored, NULL)))
+		return block_fail(block, error);
+
+	fields[RESULT_NAME] = str_copy(source.name);
+	fields[RESULT_TYPE] = str_format("%d", source.type);
+	fields[RESULT_SIZE] = str_format("%lld", (long long) source.size);
+	fields[RESULT_DIGITS] = str_format("%d", source.digits);
+	fields[RESULT_UNSIGNED] = str_format("%d", source.is_unsigned != 0);
+	fields[RESULT_TYPE_NAME] = str_copy(type_name);
+	rows_begin_row(rows, RESULT_FIELDS);
+	for (int i = 0; i < RESULT_FIELDS; i++)
+	{
+		rows_add_field(rows, fields[i], strlen(fields[i]));
+		core_free(fields[i]);
+	}
+	return true;
+}
+
+bool
+block_describe(const Block *block, Text *out, CoreError *error)
+{
+	Rows		rows = {0};
+	SQLSMALLINT ncolumns = 0;
+	bool		ok = SQL_SUCCEEDED(SQLNumResultCols(block->statement, &ncolumns)) || block_fail(block, error);
+
+	for (int number = 1; ok && number <= ncolumns; number++)
+		ok = add_description(block, (SQLUSMALLINT) number, &rows, error);
+	if (ok && rows.count > 0)
+	{
+		size_t start = odbc_begin_frame(out, ODBC_ROWS);
+
+		text_add_bytes(out, rows.bytes.data, rows.bytes.length);
+		odbc_end_frame(out, start);
+	}
+	core_free(rows.bytes.data);
+	return ok;
+}
+
 /* Choose the C type and width of a column.  With no "field", it is text of any length. */
 static bool
 plan_column(const Block *block, BlockColumn *column, const WireField *field, CoreError *error)
 {
 	WireType	type = field != NULL ? field->type : WIRE_TEXT;
 	Description source = {0};
-	SQLSMALLINT ignored;
 
-	if (!SQL_SUCCEEDED(SQLDescribeCol(block->statement, column->number, (SQLCHAR *) source.name,
-									  sizeof(source.name), &ignored, &source.type, &source.size,
-									  &source.digits, &ignored)) ||
-		!SQL_SUCCEEDED(SQLColAttribute(block->statement, column->number, SQL_DESC_UNSIGNED, NULL, 0, NULL,
-									   &source.is_unsigned)))
-		return block_fail(block, error);
+	if (!describe_column(block, column->number, &source, error))
+		return false;
 	if (!converts_exactly(&source, type))
 		return core_fail(error, SQLSTATE_WRONG_SHAPE, NULL, "remote column \"%s\" has changed its type",
 						 source.name);

@@ -34,6 +34,9 @@ typedef struct Block
 /* Check the result's columns against "query", and bind them.  With no result, "ncolumns" stays 0. */
 extern bool block_bind(Block *block, const Request *query, CoreError *error);
 
+/* In place of binding: append the frame that answers REQUEST_DESCRIBE. */
+extern bool block_describe(const Block *block, Text *out, CoreError *error);
+
 /* Fetch the next rows.  After the last, "nrows" is 0. */
 extern bool block_fetch(Block *block, CoreError *error);
 

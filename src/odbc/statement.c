@@ -160,8 +160,11 @@ statement_run(const Dialect *dialect, SQLHDBC connection, const Request *query, 
 	ok = bind_parameters(&block, query, bound, error) && execute(&block, query->sql, error);
 	if (ok && SQL_SUCCEEDED(SQLRowCount(block.statement, &count)))
 		*affected = count;
-	ok = ok && block_bind(&block, query, error) && send_rows(&block, outbox, error) &&
-		 skip_other_results(&block, error);
+	if (query->kind == REQUEST_DESCRIBE)
+		ok = ok && block_describe(&block, &outbox->bytes, error);
+	else
+		ok = ok && block_bind(&block, query, error) && send_rows(&block, outbox, error) &&
+			 skip_other_results(&block, error);
 
 	(void) SQLFreeHandle(SQL_HANDLE_STMT, block.statement);
 	block_free(&block);

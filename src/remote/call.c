@@ -219,7 +219,10 @@ run_statement(RemoteCall *call)
 	else if (status == DRIVER_FAILED || status == DRIVER_BROKEN)
 	{
 		if (status == DRIVER_BROKEN)
+		{
+			call->server->losses++;
 			link_close_idle(call->server, WAIT_FOREVER);
+		}
 		if (status == DRIVER_FAILED || !call->may_retry)
 			fail(call, status, &error);
 		return DRIVER_BROKEN;

@@ -16,6 +16,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
+#include "utils/datetime.h"
 #include "utils/timestamp.h"
 
 #include "decode.h"
@@ -129,9 +130,34 @@ fractional_digits(const char *number)
 	return point != NULL ? strlen(point + 1) : 0;
 }
 
+/* The type's input function would drop a zone, or supply the session's.  It is left to refuse what is no time. */
+static void
+check_zone(const Decoder *decoder, const char *string)
+{
+	char  buffer[MAXDATELEN + MAXDATEFIELDS];
+	char *fields[MAXDATEFIELDS];
+	int	  types[MAXDATEFIELDS];
+	int	  count;
+	bool  zoned = false;
+
+	if (!isdigit((unsigned char) *string) ||
+		ParseDateTime(string, buffer, sizeof(buffer), fields, types, MAXDATEFIELDS, &count) != 0)
+		return;
+	for (int i = 0; i < count; i++)
+		zoned |= types[i] == DTK_TZ || strcmp(fields[i], "z") == 0;
+	if (zoned != (decoder->type == TIMESTAMPTZOID || decoder->type == TIMETZOID))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot read a time %s a zone as type %s", zoned ? "with" : "without",
+					   format_type_be(decoder->to_date ? DATEOID : decoder->type)),
+				errhint("Declare the column as a type %s time zone, and convert it with AT TIME ZONE.",
+						zoned ? "with" : "without"));
+}
+
 static Datum
 from_string(Decoder *decoder, char *string)
 {
+	if (decoder->check_zone)
+		check_zone(decoder, string);
 	if (is_timestamp(decoder->type))
 		return fit_timestamp(decoder, DatumGetTimestamp(parse(decoder, string, -1)));
 	if (decoder->type == NUMERICOID && may_round(decoder, fractional_digits(string)))

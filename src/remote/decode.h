@@ -32,6 +32,7 @@ struct Decoder
 	bool may_be_zero_date;
 	bool zero_date_is_null;
 	bool strip_nul;
+	bool check_zone; /* the field is a time of unknown type, which must have a zone just if "type" has */
 	bool may_be_tagged;
 
 	FmgrInfo function; /* the type's receive function for WIRE_NATIVE; else its input function */

@@ -37,6 +37,7 @@ typedef struct LibpqConnection
 	WireField	 *fields;
 	int			  nfields;
 	bool		  in_transaction;
+	bool		  describing;
 	bool		  sent;
 	bool		  copying;
 	bool		  header_due;
@@ -221,6 +222,7 @@ libpq_send(Connection *connection, const Request *request)
 	link->fields = palloc(sizeof(WireField) * request->nfields);
 	for (int i = 0; i < request->nfields; i++)
 		link->fields[i] = request->fields[i];
+	link->describing = request->kind == REQUEST_DESCRIBE;
 	link->failed = false;
 	link->base.affected = -1;
 	if (request->kind == REQUEST_BEGIN || request->kind == REQUEST_COMMIT)
@@ -293,6 +295,21 @@ add_result_rows(const PGresult *result, Rows *rows)
 	}
 }
 
+static void
+add_description(const PGresult *result, Rows *rows)
+{
+	for (int i = 0; i < PQnfields(result); i++)
+	{
+		const char *fields[] = {[RESULT_NAME] = PQfname(result, i),
+								[RESULT_TYPE] = psprintf("%u", PQftype(result, i)),
+								[RESULT_SIZE] = psprintf("%d", PQfmod(result, i))};
+
+		rows_begin_row(rows, lengthof(fields));
+		for (size_t field = 0; field < lengthof(fields); field++)
+			rows_add_field(rows, fields[field], strlen(fields[field]));
+	}
+}
+
 /* The server sends one row in each message: the first with the header, and the trailer alone. */
 static void
 add_copied_row(LibpqConnection *link, int length, Rows *rows)
@@ -341,7 +358,9 @@ take_input(LibpqConnection *link, Rows *rows, size_t max_bytes)
 			case PGRES_SINGLE_TUPLE:
 				if (link->nfields > 0)
 					check_types(link);
-				if (!link->failed)
+				if (link->describing && PQresultStatus(link->result) == PGRES_TUPLES_OK)
+					add_description(link->result, rows);
+				else if (!link->failed && !link->describing)
 					add_result_rows(link->result, rows);
 				note_affected(link);
 				break;

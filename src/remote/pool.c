@@ -2,10 +2,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_authid.h"
+#include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "pgstream/base/report.h"
 #include "pool.h"
@@ -78,12 +81,54 @@ remote_check_write(const RemoteServer *server)
 		need_role(ROLE_PG_WRITE_SERVER_FILES, "write to", server->name);
 }
 
-RemoteServer *
-remote_server(const char *name, const Options *options)
+static void
+retire_links(RemoteServer *server)
 {
-	bool	  need_password = !superuser();
-	Endpoint  endpoint;
-	CoreError error;
+	server->generation++;
+	link_close_idle(server, WAIT_FOREVER);
+}
+
+static void
+definition_changed(Datum argument, int cache, uint32 hash)
+{
+	for (RemoteServer *server = servers; server != NULL; server = server->next)
+	{
+		if (server->definitions != NIL && (hash == 0 || list_member_int(server->definitions, (int) hash)))
+			retire_links(server);
+	}
+}
+
+/* Have the server's connections closed when any object that they were made from is changed or dropped. */
+static void
+watch_definitions(RemoteServer *server, const ForeignServer *foreign)
+{
+	static const int caches[] = {FOREIGNDATAWRAPPEROID, FOREIGNSERVEROID, USERMAPPINGOID};
+	static bool		 registered;
+	const Oid		 objects[] = {foreign->fdwid, foreign->serverid,
+								  GetUserMapping(GetUserId(), foreign->serverid)->umid};
+
+	for (size_t i = 0; i < lengthof(caches); i++)
+	{
+		uint32		  hash = GetSysCacheHashValue1(caches[i], ObjectIdGetDatum(objects[i]));
+		MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
+
+		server->definitions = list_append_unique_int(server->definitions, (int) hash);
+		MemoryContextSwitchTo(outer);
+		if (!registered)
+			CacheRegisterSyscacheCallback(caches[i], definition_changed, (Datum) 0);
+	}
+	registered = true;
+}
+
+RemoteServer *
+remote_server(Oid serverid, const Options *options)
+{
+	ForeignServer *foreign = GetForeignServer(serverid);
+	const char	  *name = foreign->servername;
+	RemoteServer  *server = servers;
+	bool		   need_password = !superuser() || options->needs_password;
+	Endpoint	   endpoint;
+	CoreError	   error;
 
 	if (!endpoint_resolve(options, &endpoint, &error))
 		report_error(&error);
@@ -104,14 +149,16 @@ remote_server(const char *name, const Options *options)
 				errhint("Add the option \"password\" to the user mapping."));
 
 	remote_close_idle();
-	for (RemoteServer *server = servers; server != NULL; server = server->next)
-	{
-		if (strcmp(server->name, name) == 0 && server->need_password == need_password &&
-			same_endpoint(&server->endpoint, &endpoint))
-			return server;
-	}
-	return add_server(name, &endpoint, endpoint.dialect->odbc_drivers ? &odbc_driver : &libpq_driver,
-					  need_password);
+	while (server != NULL &&
+		   !(server->serverid == serverid && strcmp(server->name, name) == 0 &&
+			 server->need_password == need_password && same_endpoint(&server->endpoint, &endpoint)))
+		server = server->next;
+	if (server == NULL)
+		server = add_server(name, &endpoint, endpoint.dialect->odbc_drivers ? &odbc_driver : &libpq_driver,
+							need_password);
+	server->serverid = serverid;
+	watch_definitions(server, foreign);
+	return server;
 }
 
 RemoteServer *
@@ -136,6 +183,12 @@ uint64
 remote_epoch(const RemoteServer *server)
 {
 	return server->epoch;
+}
+
+uint64
+remote_losses(const RemoteServer *server)
+{
+	return server->losses;
 }
 
 char *
@@ -176,6 +229,46 @@ remote_close_idle(void)
 		link_close_idle(server, clock_ms());
 }
 
+static ConnectionInfo *
+link_info(const Link *link, bool in_transaction)
+{
+	const RemoteServer *server = link->server;
+	ConnectionInfo	   *info = palloc(sizeof(ConnectionInfo));
+
+	*info = (ConnectionInfo){server->serverid, server->name, server->endpoint.address, in_transaction,
+							 link->generation != server->generation};
+	return info;
+}
+
+List *
+remote_connections(void)
+{
+	List *connections = NIL;
+
+	for (RemoteServer *server = servers; server != NULL; server = server->next)
+	{
+		dlist_iter iter;
+
+		if (server->driver == &local_driver)
+			continue;
+		if (server->session.link != NULL)
+			connections = lappend(connections, link_info(server->session.link, true));
+		dlist_foreach(iter, &server->idle)
+			connections = lappend(connections, link_info(dlist_container(Link, node, iter.cur), false));
+	}
+	return connections;
+}
+
+void
+remote_disconnect(Oid serverid)
+{
+	for (RemoteServer *server = servers; server != NULL; server = server->next)
+	{
+		if (server->serverid == serverid || !OidIsValid(serverid))
+			retire_links(server);
+	}
+}
+
 Link *
 link_open(RemoteServer *server)
 {
@@ -185,6 +278,7 @@ link_open(RemoteServer *server)
 	Link		 *link = palloc0(sizeof(Link));
 
 	link->server = server;
+	link->generation = server->generation;
 	link->context = context;
 	link->connection = server->driver->create(&server->endpoint, server->need_password);
 	link->deadline_ms = clock_after(clock_ms(), server->endpoint.connect_timeout_ms);
@@ -203,6 +297,7 @@ link_take(RemoteServer *server)
 
 		if (server->driver->is_alive(link->connection))
 			return link;
+		server->losses++;
 		link_close(link);
 	}
 	return link_open(server);
@@ -211,6 +306,11 @@ link_take(RemoteServer *server)
 void
 link_give_back(Link *link)
 {
+	if (link->generation != link->server->generation)
+	{
+		link_close(link);
+		return;
+	}
 	link->deadline_ms = clock_ms() + IDLE_LIFETIME_MS;
 	dlist_push_head(&link->server->idle, &link->node);
 }

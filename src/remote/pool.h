@@ -33,9 +33,13 @@ struct RemoteServer
 	const Driver *driver;
 	bool		  need_password;
 	uint64		  epoch;
-	dlist_head	  idle;	   /* Links, the last used first */
-	dlist_head	  queue;   /* shared calls that wait for their turn */
-	int			  nshared; /* shared calls that have it */
+	uint64		  losses;
+	Oid			  serverid;
+	List		 *definitions; /* syscache hash values of its wrapper, server and user mappings */
+	uint64		  generation;  /* links of an earlier one are not used again */
+	dlist_head	  idle;		   /* Links, the last used first */
+	dlist_head	  queue;	   /* shared calls that wait for their turn */
+	int			  nshared;	   /* shared calls that have it */
 	Channels	 *channels;
 	Session		  session;
 };
@@ -47,6 +51,7 @@ struct Link
 	RemoteServer *server;
 	MemoryContext context;
 	Connection	 *connection;
+	uint64		  generation;
 	bool		  connected;
 	bool		  ready;
 	int			  setup_sent;  /* statements sent so far to set up the session */

@@ -111,6 +111,22 @@ choose_type(const RemoteRelation *relation, Decoder *decoder, const RemoteColumn
 		decoder->type = zoned ? TIMESTAMPTZOID : TIMESTAMPOID;
 }
 
+/* The rest, once its type and its field's are known. */
+static void
+prepare_decoder(const RemoteRelation *relation, Decoder *decoder)
+{
+	Oid function;
+
+	decoder->encoding = relation->dialect->odbc_drivers != NULL ? PG_UTF8 : GetDatabaseEncoding();
+	decoder->zero_date_is_null = option_is(&relation->options, OPT_ZERO_DATES, "null");
+	decoder->strip_nul = option_is(&relation->options, OPT_NUL_BYTES, "strip");
+	if (decoder->wire == WIRE_NATIVE)
+		getTypeBinaryInputInfo(decoder->type, &function, &decoder->function_argument);
+	else
+		getTypeInputInfo(decoder->type, &function, &decoder->function_argument);
+	fmgr_info(function, &decoder->function);
+}
+
 static void
 add_column(Projection *projection, int index, const RemoteColumn *column)
 {
@@ -120,7 +136,6 @@ add_column(Projection *projection, int index, const RemoteColumn *column)
 	Text				  expression = {0};
 	LocalType			  local;
 	WireField			  field;
-	Oid					  function;
 
 	decoder->attribute = index;
 	choose_type(relation, decoder, column);
@@ -130,19 +145,12 @@ add_column(Projection *projection, int index, const RemoteColumn *column)
 
 	/* Text goes into bytea as its bytes, which are not escapes. */
 	decoder->wire = field.type == WIRE_TEXT && decoder->type == BYTEAOID ? WIRE_BYTES : field.type;
-	decoder->encoding = relation->dialect->odbc_drivers != NULL ? PG_UTF8 : GetDatabaseEncoding();
 	decoder->may_be_zero_date = dated && relation->dialect->first_date != NULL && is_dated(local.type_class);
-	decoder->zero_date_is_null = option_is(&relation->options, OPT_ZERO_DATES, "null");
 	decoder->may_be_tagged = relation->dialect->tags_values && decoder->wire == WIRE_TEXT;
-	decoder->strip_nul = option_is(&relation->options, OPT_NUL_BYTES, "strip");
 	projection->zone_dependent |= dated ? local.type_class != column->type_class :
 										  column->type_class == CLASS_OTHER && field.type == WIRE_TEXT;
 
-	if (field.type == WIRE_NATIVE)
-		getTypeBinaryInputInfo(decoder->type, &function, &decoder->function_argument);
-	else
-		getTypeInputInfo(decoder->type, &function, &decoder->function_argument);
-	fmgr_info(function, &decoder->function);
+	prepare_decoder(relation, decoder);
 }
 
 Projection *
@@ -167,6 +175,35 @@ projection_create(const RemoteRelation *relation, const RemoteTable *table, cons
 					errmsg("the source of \"%s\" has no column \"%s\"", relation->name, name),
 					errhint("Drop the column from the foreign table, or set its option \"column_name\"."));
 		add_column(projection, i, column);
+	}
+	return projection;
+}
+
+Projection *
+projection_of_result(const RemoteRelation *relation)
+{
+	static const RemoteColumn unknown = {.type_class = CLASS_TEXT};
+	Projection				 *projection = palloc0(sizeof(Projection));
+	int						  count = relation->desc->natts;
+
+	projection->relation = relation;
+	projection->fields = palloc0(sizeof(WireField) * count);
+	projection->values = palloc(sizeof(WireValue) * count);
+	projection->decoders = palloc0(sizeof(Decoder) * count);
+	projection->nfields = projection->ndecoders = count;
+	for (int i = 0; i < count; i++)
+	{
+		Decoder *decoder = &projection->decoders[i];
+
+		decoder->attribute = decoder->field = i;
+		choose_type(relation, decoder, &unknown);
+		decoder->wire = projection->fields[i].type =
+			decoder->type == BYTEAOID && relation->dialect->odbc_drivers != NULL ? WIRE_BYTES : WIRE_TEXT;
+		decoder->may_be_zero_date =
+			relation->dialect->first_date != NULL && is_dated(local_class(decoder->type));
+		decoder->check_zone =
+			is_dated(local_class(decoder->type)) || decoder->type == TIMEOID || decoder->type == TIMETZOID;
+		prepare_decoder(relation, decoder);
 	}
 	return projection;
 }

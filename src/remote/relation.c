@@ -7,6 +7,7 @@
 #include "utils/rel.h"
 
 #include "pgstream/base/object_options.h"
+#include "pgstream/core/odbc_types.h"
 #include "pgstream/remote/relation.h"
 
 struct Description
@@ -15,17 +16,29 @@ struct Description
 	MemoryContext		  context;
 	bool				  shared;
 	RemoteCall			 *call;
-	RemoteTable			 *table; /* NULL until it has been found */
+	RemoteTable			 *table;   /* NULL until it has been found */
+	bool				  probing; /* the call describes a query's result */
 };
 
+/* It is to be a sub-query, where a semicolon cannot stand. */
+static const char *
+without_semicolon(const char *query)
+{
+	size_t length = strlen(query);
+
+	while (length > 0 && strchr("; \t\r\n", query[length - 1]) != NULL)
+		length--;
+	return pnstrdup(query, length);
+}
+
 static void
-locate_foreign(RemoteRelation *relation)
+locate_foreign(RemoteRelation *relation, Oid serverid)
 {
 	const Options  *options = &relation->options;
-	const char	   *server = GetForeignServer(GetForeignTable(relation->relid)->serverid)->servername;
 	const Endpoint *endpoint;
 
-	relation->server = remote_server(server, options);
+	relation->server = remote_server(serverid, options);
+	relation->losses = remote_losses(relation->server);
 	endpoint = remote_endpoint(relation->server);
 	if (option_is_set(options, OPT_SCHEMA_NAME))
 		relation->remote_schema = option_text(options, OPT_SCHEMA_NAME);
@@ -33,10 +46,16 @@ locate_foreign(RemoteRelation *relation)
 		relation->remote_schema = endpoint->database;
 	if (option_is_set(options, OPT_TABLE_NAME))
 		relation->remote_name = option_text(options, OPT_TABLE_NAME);
+	if (option_is_set(options, OPT_QUERY) && option_is_set(options, OPT_TABLE_NAME))
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+				errmsg("foreign table \"%s\" has both \"query\" and \"table_name\"", relation->name),
+				errhint("Drop one of the two options."));
+	if (option_is_set(options, OPT_QUERY))
+		relation->query = without_semicolon(option_text(options, OPT_QUERY));
 }
 
-RemoteRelation *
-remote_relation(Oid relid, const Options *own)
+static RemoteRelation *
+load_relation(Oid relid, const Options *own, OptionsAnswers answers)
 {
 	RemoteRelation *relation = palloc0(sizeof(RemoteRelation));
 	Relation		opened = relation_open(relid, AccessShareLock);
@@ -48,14 +67,15 @@ remote_relation(Oid relid, const Options *own)
 	relation_close(opened, NoLock);
 
 	relation->local = !is_pgstream_table(relid);
+	relation->answers = answers;
 	if (!relation->local)
-		relation->options = options_of_table(relid);
+		relation->options = options_resolve(GetForeignTable(relid)->serverid, relid, &relation->answers);
 	if (own != NULL)
 		options_override(&relation->options, own);
 	if (relation->local)
 		relation->server = remote_server_local();
 	else
-		locate_foreign(relation);
+		locate_foreign(relation, GetForeignTable(relid)->serverid);
 	relation->dialect = remote_endpoint(relation->server)->dialect;
 
 	relation->remote_columns = palloc0(sizeof(char *) * relation->desc->natts);
@@ -70,8 +90,26 @@ remote_relation(Oid relid, const Options *own)
 	return relation;
 }
 
-bool
-remote_relation_equal(const RemoteRelation *a, const RemoteRelation *b)
+RemoteRelation *
+remote_relation(Oid relid, const Options *own)
+{
+	return load_relation(relid, own, (OptionsAnswers){0});
+}
+
+RemoteRelation *
+remote_relation_on(Oid serverid, const char *name)
+{
+	RemoteRelation *relation = palloc0(sizeof(RemoteRelation));
+
+	relation->name = relation->remote_name = name;
+	relation->options = options_resolve(serverid, InvalidOid, &relation->answers);
+	locate_foreign(relation, serverid);
+	relation->dialect = remote_endpoint(relation->server)->dialect;
+	return relation;
+}
+
+static bool
+relations_equal(const RemoteRelation *a, const RemoteRelation *b)
 {
 	bool same = a->server == b->server && strcmp(a->remote_schema, b->remote_schema) == 0 &&
 				strcmp(a->remote_name, b->remote_name) == 0 && a->desc->natts == b->desc->natts;
@@ -90,10 +128,25 @@ remote_relation_equal(const RemoteRelation *a, const RemoteRelation *b)
 	return same;
 }
 
+bool
+remote_relation_changed(const RemoteRelation *relation, const Options *own)
+{
+	return !relations_equal(relation, load_relation(relation->relid, own, relation->answers));
+}
+
+bool
+remote_relation_must_ask(const RemoteRelation *relation)
+{
+	return option_is_set(&relation->options, OPT_OPTIONS_QUERY) &&
+		   remote_losses(relation->server) != relation->losses;
+}
+
 static void
 ask(Description *description, Text *sql)
 {
-	description->call = remote_call_text(description->relation->server, sql->data);
+	Request request = {.kind = description->probing ? REQUEST_DESCRIBE : REQUEST_SQL, .sql = sql->data};
+
+	description->call = remote_call_request(description->relation->server, &request, NULL, 0);
 	if (description->shared)
 		(void) remote_call_shared(description->call);
 	else
@@ -109,7 +162,17 @@ describe_start(const RemoteRelation *relation, bool shared)
 	description->relation = relation;
 	description->context = CurrentMemoryContext;
 	description->shared = shared;
-	relation->dialect->find_sql(&sql, relation->remote_schema, relation->remote_name);
+	description->probing = relation->query != NULL;
+	if (description->probing)
+	{
+		description->table = palloc(sizeof(RemoteTable));
+		*description->table = (RemoteTable){relation->remote_schema, "", true, .query = relation->query};
+		text_add(&sql, "SELECT * FROM ");
+		dialect_quote_table(relation->dialect, &sql, description->table);
+		text_add(&sql, " WHERE 1 = 0");
+	}
+	else
+		relation->dialect->find_sql(&sql, relation->remote_schema, relation->remote_name);
 	ask(description, &sql);
 	return description;
 }
@@ -156,6 +219,32 @@ choose_table(const RemoteRelation *relation, const TextRows *found)
 }
 
 static void
+read_result_column(const Dialect *dialect, const TextRows *rows, int row, RemoteColumn *column)
+{
+	odbc_type_read(rows, row, column);
+	if (dialect->refine_result != NULL)
+		dialect->refine_result(column);
+}
+
+static void
+check_result_names(const RemoteRelation *relation, const TextRows *rows)
+{
+	for (int row = 0; row < rows->nrows; row++)
+	{
+		const char *name = text_rows_get(rows, row, RESULT_NAME);
+		bool		usable = name != NULL && *name != '\0';
+
+		for (int other = 0; usable && other < row; other++)
+			usable = !str_same(name, text_rows_get(rows, other, RESULT_NAME));
+		if (!usable)
+			ereport(
+				ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("column %d of the query of \"%s\" has no name of its own", row + 1, relation->name),
+				errhint("Give it one with AS."));
+	}
+}
+
+static void
 read_columns(const RemoteRelation *relation, const TextRows *rows, RemoteTable *table)
 {
 	if (rows->nrows == 0)
@@ -165,7 +254,12 @@ read_columns(const RemoteRelation *relation, const TextRows *rows, RemoteTable *
 	table->ncolumns = rows->nrows;
 	table->columns = palloc0(sizeof(RemoteColumn) * rows->nrows);
 	for (int row = 0; row < rows->nrows; row++)
-		relation->dialect->read_column(rows, row, &table->columns[row]);
+	{
+		if (table->query != NULL && relation->dialect->result_sql == NULL)
+			read_result_column(relation->dialect, rows, row, &table->columns[row]);
+		else
+			relation->dialect->read_column(rows, row, &table->columns[row]);
+	}
 }
 
 RemoteTable *
@@ -180,9 +274,19 @@ describe_advance(Description *description, Wait *wait)
 		const TextRows *rows = remote_call_results(description->call);
 		Text			sql = {0};
 
-		done = description->table != NULL;
-		if (done)
+		if (description->probing)
+			check_result_names(relation, rows);
+		if (description->probing && relation->dialect->result_sql != NULL && rows->nrows > 0)
+		{
+			description->probing = false;
+			relation->dialect->result_sql(&sql, rows);
+			ask(description, &sql);
+		}
+		else if (description->table != NULL)
+		{
 			read_columns(relation, rows, description->table);
+			done = true;
+		}
 		else
 		{
 			description->table = choose_table(relation, rows);
@@ -204,4 +308,32 @@ describe_now(const RemoteRelation *relation)
 	for (wait_reset(&wait); (table = describe_advance(description, &wait)) == NULL; wait_reset(&wait))
 		wait_sleep(&wait);
 	return table;
+}
+
+static const TextRows *
+ask_now(const RemoteRelation *relation, Text *sql)
+{
+	Description description = {.relation = relation};
+
+	ask(&description, sql);
+	remote_call_wait(description.call);
+	return remote_call_results(description.call);
+}
+
+const TextRows *
+describe_schema(const RemoteRelation *relation, const char *schema)
+{
+	Text sql = {0};
+
+	relation->dialect->list_sql(&sql, schema);
+	return ask_now(relation, &sql);
+}
+
+void
+describe_columns(const RemoteRelation *relation, RemoteTable *table)
+{
+	Text sql = {0};
+
+	relation->dialect->columns_sql(&sql, table);
+	read_columns(relation, ask_now(relation, &sql), table);
 }

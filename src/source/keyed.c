@@ -243,8 +243,7 @@ definition_changed(Keyed *keyed)
 		return false;
 	scratch = AllocSetContextCreate(CurTransactionContext, "pgstream source check", ALLOCSET_SMALL_SIZES);
 	outer = MemoryContextSwitchTo(scratch);
-	same =
-		remote_relation_equal(keyed->relation, remote_relation(keyed->relation->relid, keyed->own_options));
+	same = !remote_relation_changed(keyed->relation, keyed->own_options);
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(scratch);
 	keyed->catalog_changes = changes;
@@ -258,7 +257,7 @@ keyed_advance(Source *source, Wait *wait)
 	MemoryContext outer;
 
 	source_check_access(keyed->relation->relid);
-	if (source->status.stale || definition_changed(keyed))
+	if (source->status.stale || remote_relation_must_ask(keyed->relation) || definition_changed(keyed))
 	{
 		source->status.stale = true;
 		return;

@@ -227,7 +227,9 @@ keyed_inspect(Source *source)
 	ListCell		 *cell;
 
 	note(&findings, "reachable", FINE,
-		 psprintf("Reads \"%s\".\"%s\" on %s.", keyed->table->schema, keyed->table->name,
+		 psprintf("Reads %s on %s.",
+				  keyed->table->query ? "a query" :
+										psprintf("\"%s\".\"%s\"", keyed->table->schema, keyed->table->name),
 				  remote_endpoint(keyed->relation->server)->address));
 	for (int i = 0; i < keyed->tail.ntracks; i++)
 		inspect_key(keyed, &keyed->keys[i], &findings);

@@ -8,17 +8,27 @@
 
 #include "pgstream/core/options.h"
 
+/* As options_set. */
+extern void options_add(Options *options, OptionPlace place, const char *name, const char *value);
+
 /* One object's own options, from a list of DefElem. */
 extern Options options_from_list(List *defs, OptionPlace place);
 
 /* From a JSON object.  A null leaves its option unset. */
 extern Options options_from_jsonb(Jsonb *object, OptionPlace place);
 
-/* Is this a foreign table of a wrapper whose handler is pgstream's? */
+/* Is this a server, or a foreign table, of a wrapper whose handler is pgstream's? */
+extern bool is_pgstream_server(Oid serverid);
 extern bool is_pgstream_table(Oid relid);
 
-/* Those of the wrapper, the server, the current user's mapping and the foreign table; later wins. */
-extern Options options_of_table(Oid relid);
+/* The pgstream server of this name, on which the current user must have USAGE. */
+extern Oid server_to_use(const char *name);
+
+/* Those of the wrapper, the server and the current user's mapping; later wins.  Runs no options_query. */
+extern Options options_of_server(Oid serverid);
+
+/* Refuse a way of connecting that is not valid, or that "role" may not choose. */
+extern void options_check_endpoint(const Options *options, Oid role);
 
 /* The remote name of a foreign table's column. */
 extern const char *options_column_name(Oid relid, AttrNumber attnum);

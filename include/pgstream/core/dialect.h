@@ -194,7 +194,7 @@ typedef struct Dialect
 	/* Rows of (schema, name, is_view) for the relations that have this name in any case. */
 	void (*find_sql)(Text *sql, const char *schema, const char *name);
 
-	/* The same rows for every table and view of the schemas that have this name in any case. */
+	/* The same rows for every table and view of the schemas that have this name in any case.  A fourth field may say that it is a partition. */
 	void (*list_sql)(Text *sql, const char *schema);
 
 	/*

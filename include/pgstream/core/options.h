@@ -22,10 +22,12 @@ typedef enum OptionId
 	OPT_PASSWORD,
 	OPT_CONNECT_TIMEOUT,
 	OPT_INIT_SQL,
+	OPT_OPTIONS_QUERY,
 
 	/* reading */
 	OPT_SCHEMA_NAME,
 	OPT_TABLE_NAME,
+	OPT_QUERY,
 	OPT_COLUMN_NAME,
 	OPT_FETCH_SIZE,
 	OPT_KEY_COLUMNS,
@@ -64,7 +66,11 @@ typedef enum OptionPlace
 	PLACE_MAPPING = 1 << 2,
 	PLACE_TABLE = 1 << 3,
 	PLACE_COLUMN = 1 << 4,
-	PLACE_PUMP = 1 << 5
+	PLACE_PUMP = 1 << 5,
+
+	/* The answer to an options_query.  What each may set follows from the places above. */
+	PLACE_SERVER_QUERY = 1 << 6,
+	PLACE_TABLE_QUERY = 1 << 7
 } OptionPlace;
 
 /* What "none" reads as. */
@@ -75,6 +81,7 @@ typedef struct Options
 {
 	const char *values[OPT_COUNT]; /* NULL where unset */
 	bool		monotonic;		   /* query_col was built from monotonic_<column> options */
+	bool		needs_password;	   /* an ordinary role's options_query chose the login */
 } Options;
 
 typedef struct NameList

@@ -27,6 +27,9 @@ typedef struct Projection
 extern Projection *projection_create(const RemoteRelation *relation, const RemoteTable *table,
 									 const Bitmapset *unwanted);
 
+/* For a result that was not described: a text field for each column, or from ODBC bytes for a bytea. */
+extern Projection *projection_of_result(const RemoteRelation *relation);
+
 /* The index of the field that has this expression, which is added if it is new. */
 extern int projection_add(Projection *projection, char *expression, WireField field);
 

@@ -4,6 +4,7 @@
 
 #include "access/tupdesc.h"
 
+#include "pgstream/base/options_query.h"
 #include "pgstream/remote/remote.h"
 
 /* A copy of the catalogs, which outlasts the transaction.  For a local table, the "remote" one is itself. */
@@ -19,13 +20,22 @@ typedef struct RemoteRelation
 	const char	  *remote_schema;
 	const char	  *remote_name;
 	const char	 **remote_columns; /* by attribute; NULL for a dropped one */
+	const char	  *query;		   /* in place of the remote table, or NULL */
+	OptionsAnswers answers;
+	uint64		   losses; /* the server's, when the answers were given */
 } RemoteRelation;
 
 /* "own" overrides the table's options, and may be NULL.  Checks no privilege. */
 extern RemoteRelation *remote_relation(Oid relid, const Options *own);
 
-/* Would both read the same rows in the same way? */
-extern bool remote_relation_equal(const RemoteRelation *a, const RemoteRelation *b);
+/* A remote table that has no local relation, and so no "desc". */
+extern RemoteRelation *remote_relation_on(Oid serverid, const char *name);
+
+/* Would it now be read in another way?  Takes the answer to each options_query to be the same. */
+extern bool remote_relation_changed(const RemoteRelation *relation, const Options *own);
+
+/* Has a connection been lost since an options_query was run for it? */
+extern bool remote_relation_must_ask(const RemoteRelation *relation);
 
 /* Reading the remote catalog, in the memory context that is current at the start. */
 typedef struct Description Description;
@@ -36,5 +46,11 @@ extern Description *describe_start(const RemoteRelation *relation, bool shared);
 extern RemoteTable *describe_advance(Description *description, Wait *wait);
 
 extern RemoteTable *describe_now(const RemoteRelation *relation);
+
+/* The rows of Dialect.list_sql. */
+extern const TextRows *describe_schema(const RemoteRelation *relation, const char *schema);
+
+/* The columns of a table that is known to exist, under exactly that name. */
+extern void describe_columns(const RemoteRelation *relation, RemoteTable *table);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct RemoteCall	  RemoteCall;
 typedef struct RemoteListener RemoteListener;
 
 /* As the current user may reach it with these options. */
-extern RemoteServer *remote_server(const char *name, const Options *options);
+extern RemoteServer *remote_server(Oid serverid, const Options *options);
 
 /* This database, as the current user; its calls finish at once. */
 extern RemoteServer *remote_server_local(void);
@@ -33,7 +33,25 @@ extern const Endpoint *remote_endpoint(const RemoteServer *server);
 /* Changes with each new connection, after which the server may be a restarted one. */
 extern uint64 remote_epoch(const RemoteServer *server);
 
+/* How many of its connections have been found dead. */
+extern uint64 remote_losses(const RemoteServer *server);
+
 extern void remote_close_idle(void);
+
+typedef struct ConnectionInfo
+{
+	Oid			serverid;
+	const char *server;
+	const char *address;
+	bool		in_transaction;
+	bool		closing; /* when the transaction ends */
+} ConnectionInfo;
+
+/* The connections that are idle or hold a transaction, as a list of ConnectionInfo. */
+extern List *remote_connections(void);
+
+/* Close a server's connections, or with InvalidOid every server's.  One in use is closed when it is given back. */
+extern void remote_disconnect(Oid serverid);
 
 extern RemoteCall *remote_call_script(RemoteServer *server, const Script *script);
 extern RemoteCall *remote_call_text(RemoteServer *server, const char *sql);

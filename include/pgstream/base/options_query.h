@@ -1,0 +1,28 @@
+/* options_query.h: options that are read from a local query at run time. */
+#ifndef PGSTREAM_BASE_OPTIONS_QUERY_H
+#define PGSTREAM_BASE_OPTIONS_QUERY_H
+
+#include "pgstream/core/options.h"
+
+/* One object's options_query, and what it answered.  Starts as {0}. */
+typedef struct OptionsAnswer
+{
+	const char *sql;
+	Oid			owner;
+	Options		options;
+} OptionsAnswer;
+
+typedef struct OptionsAnswers
+{
+	OptionsAnswer server;
+	OptionsAnswer table;
+} OptionsAnswers;
+
+/*
+ * The options of the wrapper, the server, the current user's mapping, the
+ * foreign table (unless "relid" is invalid) and their queries; later wins.  A
+ * query is run only if "answers" does not hold its answer yet.
+ */
+extern Options options_resolve(Oid serverid, Oid relid, OptionsAnswers *answers);
+
+#endif

@@ -1,0 +1,18 @@
+/* placeholders.h: turning the $1, $2 of a user's statement into ODBC's parameter markers. */
+#ifndef PGSTREAM_CORE_PLACEHOLDERS_H
+#define PGSTREAM_CORE_PLACEHOLDERS_H
+
+#include "pgstream/core/error.h"
+
+typedef struct Placeholders
+{
+	const char *sql; /* with "?" for each */
+	int			count;
+	int		   *indexes; /* of the value that fills each marker, from 0 */
+} Placeholders;
+
+/* Strings, quoted names and comments are left alone; "syntax" is the dialect's. */
+extern bool placeholders_find(const char *sql, int syntax, int nvalues, Placeholders *found,
+							  CoreError *error);
+
+#endif

@@ -1,0 +1,288 @@
+/*
+ * passthrough.c: pgstream.query() and pgstream.execute(), which run a user's own statement on a server.
+ *
+ * The statement runs as it is written, in the remote transaction.  It need not
+ * be a query, so it is neither wrapped nor described, and its rows come as text.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "pgstream/base/catalog.h"
+#include "pgstream/base/object_options.h"
+#include "pgstream/base/report.h"
+#include "pgstream/core/placeholders.h"
+#include "pgstream/remote/projection.h"
+
+#define BUFFER_BYTES ((size_t) 256 * 1024)
+
+typedef struct Statement
+{
+	MemoryContext	context; /* current from statement_begin to statement_end */
+	MemoryContext	outer;
+	RemoteRelation *relation;
+	Request			request;
+	RemoteCall	   *call;
+	Rows			rows;
+} Statement;
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_query);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_execute);
+
+static Parameter
+number_parameter(WireType type, uint64 bits)
+{
+	char *bytes = palloc(sizeof(bits));
+
+	wire_put(bytes, sizeof(bits), bits);
+	return (Parameter){type, {bytes, sizeof(bits)}};
+}
+
+/* PostgreSQL reads text as the type that the statement calls for.  Other sources have to be told of numbers. */
+static Parameter
+make_parameter(const Dialect *dialect, Oid type, Datum value, bool is_null)
+{
+	bool  odbc = dialect->odbc_drivers != NULL;
+	Oid	  output;
+	bool  varlena;
+	char *string;
+
+	if (is_null)
+		return (Parameter){type == BYTEAOID ? WIRE_BYTES : WIRE_TEXT};
+	if (type == BYTEAOID)
+	{
+		bytea *bytes = DatumGetByteaPP(value);
+
+		return (Parameter){WIRE_BYTES, {VARDATA_ANY(bytes), (int32) VARSIZE_ANY_EXHDR(bytes)}};
+	}
+	if (odbc && (type == TIMESTAMPTZOID || type == TIMETZOID))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot pass a parameter of type %s to %s", format_type_be(type), dialect->title),
+				errhint("Convert it with AT TIME ZONE to the zone that the statement expects."));
+	if (odbc && type == BOOLOID)
+		return number_parameter(WIRE_INT8, DatumGetBool(value));
+
+	getTypeOutputInfo(type, &output, &varlena);
+	string = OidOutputFunctionCall(output, value);
+	if (odbc && (type == INT2OID || type == INT4OID || type == INT8OID))
+		return number_parameter(WIRE_INT8, (uint64) pg_strtoint64(string));
+	if (odbc && (type == FLOAT4OID || type == FLOAT8OID))
+	{
+		double number = type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value);
+		uint64 bits;
+
+		memcpy(&bits, &number, sizeof(bits));
+		return number_parameter(WIRE_FLOAT8, bits);
+	}
+	return (Parameter){WIRE_TEXT, {string, (int32) strlen(string)}};
+}
+
+static void
+set_parameters(Request *request, const Dialect *dialect, ArrayType *array)
+{
+	int		   level = NewGUCNestLevel();
+	Oid		   type = getBaseType(ARR_ELEMTYPE(array));
+	Parameter *parameters;
+	Datum	  *values;
+	bool	  *nulls;
+	int16	   length;
+	bool	   by_value;
+	char	   align;
+
+	setting_override("DateStyle", "ISO");
+	setting_override("IntervalStyle", "postgres");
+	setting_override("extra_float_digits", "3");
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
+	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, &values, &nulls,
+					  &request->nparameters);
+	request->parameters = parameters = palloc(sizeof(Parameter) * request->nparameters);
+	for (int i = 0; i < request->nparameters; i++)
+		parameters[i] = make_parameter(dialect, type, values[i], nulls[i]);
+	AtEOXact_GUC(true, level);
+}
+
+/* ODBC's markers have no numbers, so there is a parameter for each time that a value is used. */
+static void
+use_markers(Request *request, const Dialect *dialect)
+{
+	Placeholders found;
+	CoreError	 error;
+	Parameter	*parameters;
+
+	if (!placeholders_find(request->sql, dialect->syntax, request->nparameters, &found, &error))
+		report_error(&error);
+	parameters = palloc(sizeof(Parameter) * found.count);
+	for (int i = 0; i < found.count; i++)
+		parameters[i] = request->parameters[found.indexes[i]];
+	request->sql = found.sql;
+	request->parameters = parameters;
+	request->nparameters = found.count;
+}
+
+static void
+statement_begin(Statement *statement, FunctionCallInfo fcinfo)
+{
+	const char	  *server;
+	const Dialect *dialect;
+
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("\"server\" and \"sql\" must not be null"),
+				errhint("Pass a server's name and a statement."));
+	*statement = (Statement){
+		.context = AllocSetContextCreate(CurrentMemoryContext, "pgstream statement", ALLOCSET_DEFAULT_SIZES)};
+	statement->outer = MemoryContextSwitchTo(statement->context);
+
+	server = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	statement->relation = remote_relation_on(server_to_use(server), server);
+	dialect = statement->relation->dialect;
+	remote_check_write(statement->relation->server);
+	statement->request.sql = text_to_cstring(PG_GETARG_TEXT_PP(1));
+	if (!PG_ARGISNULL(2))
+		set_parameters(&statement->request, dialect, PG_GETARG_ARRAYTYPE_P(2));
+	if (dialect->odbc_drivers != NULL)
+		use_markers(&statement->request, dialect);
+}
+
+static void
+run_aside(const Statement *statement, const char *sql)
+{
+	if (sql != NULL)
+		remote_call_wait(
+			remote_call_in_transaction(remote_call_text(statement->relation->server, sql), false));
+}
+
+static void
+statement_send(Statement *statement, bool writes)
+{
+	RemoteCall *call =
+		remote_call_request(statement->relation->server, &statement->request, &statement->rows, BUFFER_BYTES);
+
+	statement->call = remote_call_in_transaction(call, writes);
+	run_aside(statement, statement->relation->dialect->before_user_sql);
+}
+
+/* Replace the rows with the next ones.  False if there are no more. */
+static bool
+statement_fetch(Statement *statement)
+{
+	if (remote_call_is_done(statement->call))
+		return false;
+	statement->rows.bytes.length = 0;
+	statement->rows.count = 0;
+	remote_call_wait(statement->call);
+	return true;
+}
+
+static void
+statement_end(Statement *statement)
+{
+	run_aside(statement, statement->relation->dialect->after_user_sql);
+	MemoryContextSwitchTo(statement->outer);
+	MemoryContextDelete(statement->context);
+}
+
+static void
+refuse_column_list(int count)
+{
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg_plural("the remote result does not have %d column",
+						  "the remote result does not have %d columns", count, count),
+			errhint("Declare each of its columns, in order, in the list after AS."));
+}
+
+/* An ODBC driver is asked for so many fields, and takes any other number for a table that has just changed. */
+static bool
+fetch_declared(Statement *statement)
+{
+	volatile bool more = false;
+
+	PG_TRY();
+	{
+		more = statement_fetch(statement);
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() != ERRCODE_FDW_INCONSISTENT_DESCRIPTOR_INFORMATION)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(statement->context);
+		FlushErrorState();
+		refuse_column_list(statement->relation->desc->natts);
+	}
+	PG_END_TRY();
+	return more;
+}
+
+static void
+store_rows(const Rows *rows, Projection *projection, ReturnSetInfo *result)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "pgstream row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	int			  count = projection->nfields;
+
+	for (size_t offset = 0; offset < rows->bytes.length; MemoryContextReset(scratch))
+	{
+		Datum *values = palloc(sizeof(Datum) * result->setDesc->natts);
+		bool  *nulls = palloc(sizeof(bool) * result->setDesc->natts);
+
+		if (wire_get(rows->bytes.data + offset, 2) != (uint64) count)
+			refuse_column_list(count);
+		projection_decode(projection, projection_split(projection, rows, &offset), values, nulls);
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		CHECK_FOR_INTERRUPTS();
+	}
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(scratch);
+}
+
+Datum
+pgstream_query(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Statement	   statement;
+	Projection	  *projection;
+
+	if (result != NULL && IsA(result, ReturnSetInfo) && result->expectedDesc == NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("pgstream.query() needs a list of columns"),
+				errhint("Write SELECT * FROM pgstream.query(...) AS t (name type, ...)."));
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	statement_begin(&statement, fcinfo);
+	statement.relation->desc = result->setDesc;
+	projection = projection_of_result(statement.relation);
+	if (statement.relation->dialect->odbc_drivers != NULL)
+	{
+		statement.request.fields = projection->fields;
+		statement.request.nfields = projection->nfields;
+	}
+
+	/* It may write too, as INSERT ... RETURNING does, and that must not be lost in silence. */
+	statement_send(&statement, !XactReadOnly);
+	while (fetch_declared(&statement))
+		store_rows(&statement.rows, projection, result);
+	statement_end(&statement);
+	return (Datum) 0;
+}
+
+Datum
+pgstream_execute(PG_FUNCTION_ARGS)
+{
+	Statement statement;
+	int64	  affected;
+
+	statement_begin(&statement, fcinfo);
+	statement_send(&statement, true);
+	while (statement_fetch(&statement))
+		CHECK_FOR_INTERRUPTS();
+	affected = remote_call_affected(statement.call);
+	statement_end(&statement);
+	PG_RETURN_INT64(Max(affected, 0));
+}
