@@ -258,6 +258,7 @@ pgstream_query(PG_FUNCTION_ARGS)
 	statement_begin(&statement, fcinfo);
 	statement.relation->desc = result->setDesc;
 	projection = projection_of_result(statement.relation);
+	statement.request.sql = projection_wrap_result(projection, statement.request.sql);
 	if (statement.relation->dialect->odbc_drivers != NULL)
 	{
 		statement.request.fields = projection->fields;

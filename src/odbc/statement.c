@@ -176,10 +176,14 @@ statement_run(const Dialect *dialect, SQLHDBC connection, const Request *query, 
 static bool
 transaction_in_sql(const Dialect *dialect, SQLHDBC connection, RequestKind kind, CoreError *error)
 {
-	int64_t affected;
+	Block block = {.dialect = dialect};
+	bool  ok;
 
-	return statement_run(dialect, connection, &(Request){.sql = kind == REQUEST_BEGIN ? "BEGIN" : "COMMIT"},
-						 NULL, &affected, error);
+	if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, connection, &block.statement)))
+		return diagnostic_fail(dialect, SQL_HANDLE_DBC, connection, error);
+	ok = execute(&block, kind == REQUEST_BEGIN ? "BEGIN" : "COMMIT", error);
+	(void) SQLFreeHandle(SQL_HANDLE_STMT, block.statement);
+	return ok;
 }
 
 bool

@@ -137,7 +137,7 @@ remote_server(Oid serverid, const Options *options)
 	if (endpoint.dialect->is_file)
 	{
 		need_role(ROLE_PG_READ_SERVER_FILES, "read from", name);
-		if (endpoint.init_sql != NULL)
+		if (endpoint.init_sql != NULL || option_is_set(options, OPT_QUERY))
 			need_role(ROLE_PG_WRITE_SERVER_FILES, "run SQL on", name);
 		need_password = false;
 	}

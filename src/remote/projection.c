@@ -208,6 +208,33 @@ projection_of_result(const RemoteRelation *relation)
 	return projection;
 }
 
+/* The OFFSET keeps SQLite from computing a column again each time that it is named. */
+const char *
+projection_wrap_result(Projection *projection, const char *query)
+{
+	const Dialect *dialect = projection->relation->dialect;
+	Text		   sql = {0};
+	Text		   names = {0};
+
+	if (!dialect->tags_values)
+		return query;
+	for (int i = 0; i < projection->ndecoders; i++)
+	{
+		Decoder		*decoder = &projection->decoders[i];
+		RemoteColumn column = {.name = psprintf("c%d", i + 1),
+							   .type_class = decoder->type == NUMERICOID ? CLASS_DECIMAL : CLASS_OTHER};
+
+		text_addf(&names, "%s%s", i == 0 ? "" : ", ", column.name);
+		text_add(&sql, i == 0 ? "SELECT " : ", ");
+		(void) dialect->select_column(&sql, &column, (LocalType){local_class(decoder->type), decoder->type});
+		decoder->may_be_tagged = decoder->wire == WIRE_TEXT;
+	}
+	text_addf(&sql,
+			  " FROM (WITH pgstream_result (%s) AS (%s\n) SELECT * FROM pgstream_result LIMIT -1 OFFSET 0)",
+			  names.data, without_semicolon(query));
+	return sql.data;
+}
+
 void
 projection_select(const Projection *projection, const RemoteTable *table, Text *sql)
 {

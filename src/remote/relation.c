@@ -20,8 +20,7 @@ struct Description
 	bool				  probing; /* the call describes a query's result */
 };
 
-/* It is to be a sub-query, where a semicolon cannot stand. */
-static const char *
+const char *
 without_semicolon(const char *query)
 {
 	size_t length = strlen(query);

@@ -215,14 +215,15 @@ index_page(KeyedPage *page)
 	const Rows *rows = keyed->page;
 	TailPage   *base = &page->base;
 	int			ntracks = keyed->tail.ntracks;
+	bool		hashes = keyed->hashes;
 	size_t		offset = 0;
 
 	page->offsets = palloc(sizeof(size_t) * (base->count + 1));
 	base->keys = palloc(sizeof(Key) * base->count * ntracks);
 	base->nulls = palloc(sizeof(bool) * base->count * ntracks);
 	base->deliver = palloc(sizeof(bool) * base->count);
-	base->identity = keyed->hashes ? palloc(sizeof(uint64) * base->count) : NULL;
-	base->content = keyed->hashes ? palloc(sizeof(uint64) * base->count) : NULL;
+	base->identity = hashes ? palloc(sizeof(uint64) * base->count) : NULL;
+	base->content = hashes ? palloc(sizeof(uint64) * base->count) : NULL;
 
 	for (int row = 0; row < base->count; row++)
 	{
@@ -235,7 +236,7 @@ index_page(KeyedPage *page)
 													   &base->keys[row * ntracks + i]);
 		if (base->nulls[row * ntracks + keyed->read.track])
 			(void) keyed_parse_key(keyed, &keyed->keys[keyed->read.track], "NULL");
-		if (keyed->hashes)
+		if (hashes)
 		{
 			base->identity[row] = hash_identity(keyed, values);
 

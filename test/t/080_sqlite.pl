@@ -43,6 +43,13 @@ foreign('as_text', q{i text, r text, t text, b bytea, d text, "it's ?;" text}, q
 is( $target->sql(q{SELECT i, r, encode(convert_to(t, 'UTF8'), 'hex'), b, d, length("it's ?;") FROM as_text OFFSET 1}),
 	"abc|abc|61c3a90a225c|\\x5827343127|1700000000|2\n1.5|Infinity|0132|\\x00ff|2020-01-02T03:04Z|100000",
 	'text columns take every value whole');
+is( $target->sql(
+		q{SELECT * FROM pgstream.query('lite', 'SELECT r, d, id + $1 FROM loose WHERE id = 1;', ARRAY[1])
+			AS t (r float8, d timestamp, n int)}),
+	'0.30000000000000004|2020-01-01 21:34:59.999999|2',
+	'query() is as exact');
+foreign('queried', '', q{query 'SELECT r, id + 1 AS n FROM loose WHERE id = 1'});
+is($target->sql('TABLE queried'), '0.30000000000000004|2', 'and so is the option query');
 is($source->sql('PRAGMA journal_mode'), 'wal', 'the journal mode is left alone');
 
 is(server_error("uri 'jdbc:sqlite:$file', driver 'org.sqlite.JDBC'") =~ s/.*column "r".*/read/sr, 'read', 'jdbc: form');
@@ -54,13 +61,16 @@ like(server_error("uri '$_'"), qr/invalid value for option "uri"/, "$_ is refuse
 like(server_error("uri 'odbc:DSN=a; Pwd = b'"), qr/cannot hold a password/, 'no password in an odbc: URI');
 
 $target->sql(
-	"CREATE ROLE plain; GRANT ALL ON loose TO plain; GRANT CREATE ON SCHEMA public TO plain;
+	"CREATE ROLE plain; GRANT ALL ON loose, queried TO plain; GRANT CREATE ON SCHEMA public TO plain;
 	 GRANT USAGE ON FOREIGN DATA WRAPPER pgstream TO plain; GRANT USAGE ON FOREIGN SERVER lite TO plain;
 	 GRANT USAGE ON SCHEMA pgstream TO plain; CREATE USER MAPPING FOR plain SERVER lite");
 sub as_plain { my ($sql) = @_; return $target->messages("SET ROLE plain; $sql"); }
 like(as_plain('SELECT id FROM loose'), qr/pg_read_server_files/, 'reading takes a role');
 $target->sql('GRANT pg_read_server_files TO plain');
 is(as_plain('SELECT id FROM loose'), '', 'and no password');
+like(as_plain($_), qr/pg_write_server_files/, "writing takes another: $_")
+  for "SELECT pgstream.execute('lite', 'DELETE FROM loose')", 'TABLE queried',
+  "BEGIN READ ONLY; SELECT * FROM pgstream.query('lite', 'SELECT 1') AS t (n int)";
 like(as_plain("CREATE SERVER mine FOREIGN DATA WRAPPER pgstream OPTIONS ($_)"), qr/permission denied/, "superusers only: $_")
   for "uri 'odbc:DRIVER=SQLite3;Database=$file'", "uri 'mysql://127.0.0.1/a', driver 'SQLite3'",
   "uri 'sqlite://$file', driver 'MariaDB Unicode'";

@@ -30,6 +30,9 @@ extern Projection *projection_create(const RemoteRelation *relation, const Remot
 /* For a result that was not described: a text field for each column, or from ODBC bytes for a bytea. */
 extern Projection *projection_of_result(const RemoteRelation *relation);
 
+/* That statement, made a sub-query if its values would not come whole otherwise. */
+extern const char *projection_wrap_result(Projection *projection, const char *query);
+
 /* The index of the field that has this expression, which is added if it is new. */
 extern int projection_add(Projection *projection, char *expression, WireField field);
 

@@ -37,6 +37,9 @@ extern bool remote_relation_changed(const RemoteRelation *relation, const Option
 /* Has a connection been lost since an options_query was run for it? */
 extern bool remote_relation_must_ask(const RemoteRelation *relation);
 
+/* A query that is to be a sub-query, where a semicolon cannot stand. */
+extern const char *without_semicolon(const char *query);
+
 /* Reading the remote catalog, in the memory context that is current at the start. */
 typedef struct Description Description;
 
