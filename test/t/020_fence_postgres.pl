@@ -194,6 +194,28 @@ scenario 'wait_pump beside a timestamp fence', $target, [$target], sub {
 	$tail->is_exact;
 };
 
+for my $call ("SELECT pgstream.start_pump('slow'); SELECT pgstream.wait_pump('slow')", "CALL pgstream.run_pump('slow')")
+{
+	my ($function) = $call =~ /(wait_pump|run_pump)/;
+
+	scenario "another pump's $function, begun before the rows", $target, [$target], sub {
+		my ($tail) = @_;
+		my $caller = $target->session;
+		$tail->sql(
+			qq[$TABLE; CREATE TABLE {t}_slow AS SELECT generate_series(1, 2) AS n;
+			   SELECT pgstream.create_pump('slow', '{t}_slow', sql => 'SELECT FROM batch',
+				 options => '{"query_col": "n", "ordered": true, "settle_time": "1h"}')]);
+		$caller->begin($call);
+		$target->wait_for(
+			"SELECT count(*) FROM pg_stat_activity WHERE query ~ '^\\w+ pgstream.$function' AND state = 'active'");
+		$tail->sql('INSERT INTO {t} (n) VALUES (1)');
+		$tail->pump(query_col => 'at', ordered => 'true')->is_exact;
+		$tail->sql("SELECT pgstream.stop_pump('slow')");
+		$caller->finish;
+		$tail->sql("SELECT pgstream.drop_pump('slow')");
+	};
+}
+
 # Through a loopback connection, the caller is not the backend that lists the transactions.
 $target->create_reader->attach($target, 'loopback');
 for my $relation ('{t}', '{t}_loop')
