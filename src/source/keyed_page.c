@@ -196,7 +196,7 @@ check_distinct(const KeyedPage *page, int row)
 
 	if (row == 0 || key_compare(key[-keyed->tail.ntracks], *key) != 0)
 		return;
-	if (!keyed->tail.tracks[track].ranges &&
+	if (page->base.identity != NULL && !keyed->tail.tracks[track].ranges &&
 		(keyed->nidentity == 0 || page->base.identity[row - 1] != page->base.identity[row]))
 		return;
 	key_print(&text, keyed->keys[track].type, *key);
@@ -233,7 +233,7 @@ index_page(KeyedPage *page)
 													   &base->keys[row * ntracks + i]);
 		if (base->nulls[row * ntracks + keyed->read.track])
 			(void) keyed_parse_key(keyed, &keyed->keys[keyed->read.track], "NULL");
-		if (keyed->hashes)
+		if (base->identity != NULL && base->content != NULL)
 		{
 			base->identity[row] = hash_identity(keyed, values);
 
