@@ -172,6 +172,7 @@ take_step(Keyed *keyed, Wait *wait)
 			keyed_set_up(keyed);
 			keyed_restore(keyed);
 			status->ready = true;
+			status->warning = keyed_risk_warning(keyed);
 			status->waiting_on = NULL;
 			begin_step(keyed, STEP_SLEEP);
 			wait_until(wait, 0);

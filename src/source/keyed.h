@@ -138,6 +138,7 @@ extern Key	  keyed_parse_key(const Keyed *keyed, const KeyColumn *key, const cha
 /* keyed_inspect.c */
 extern List		  *keyed_inspect(Source *source);
 extern const char *keyed_null_warning(const Keyed *keyed);
+extern const char *keyed_risk_warning(const Keyed *keyed);	 /* NULL if none is known */
 extern const char *keyed_unread_warning(const Keyed *keyed); /* NULL if every column is read */
 
 static inline uint64

@@ -19,6 +19,17 @@ note(List **findings, const char *item, Verdict verdict, const char *detail)
 	*findings = lappend(*findings, finding);
 }
 
+/* NULL if there is none. */
+static const char *
+cache_risk(const RemoteColumn *column)
+{
+	if (column->sequence_cache <= 1)
+		return NULL;
+	return psprintf(
+		"The sequence of column \"%s\" has CACHE %lld, so a session can use a low key at any later time; set CACHE 1.",
+		column->name, (long long) column->sequence_cache);
+}
+
 const char *
 keyed_null_warning(const Keyed *keyed)
 {
@@ -44,6 +55,17 @@ keyed_unread_warning(const Keyed *keyed)
 	return psprintf(
 		"the columns of source \"%s\" have changed, and these are not read: %s; add any that you want to the foreign table and the target",
 		keyed->relation->name, unread.data);
+}
+
+/* Such a risk may have arisen since the pump was created, or the source may have been down then. */
+const char *
+keyed_risk_warning(const Keyed *keyed)
+{
+	const char *risk = keyed->visibility.fence ? keyed->visibility.hazard : keyed->visibility.fence_note;
+
+	for (int i = 0; risk == NULL && i < keyed->tail.ntracks; i++)
+		risk = cache_risk(keyed->keys[i].column);
+	return risk ? psprintf("rows of source \"%s\" can be lost. %s", keyed->relation->name, risk) : NULL;
 }
 
 static const TextRows *
@@ -97,16 +119,13 @@ static void
 inspect_counter(const Keyed *keyed, const KeyColumn *key, List **findings)
 {
 	const RemoteColumn *column = key->column;
+	const char		   *cached = cache_risk(column);
 	const char		   *counter;
 	const char		   *newest;
 
-	if (column->sequence_cache > 1)
+	if (cached != NULL)
 	{
-		note(
-			findings, "sequence", RISKY,
-			psprintf(
-				"The sequence of column \"%s\" has CACHE %lld, so a session can use a low key at any later time; set CACHE 1.",
-				column->name, (long long) column->sequence_cache));
+		note(findings, "sequence", RISKY, cached);
 		return;
 	}
 

@@ -116,13 +116,17 @@ keyed_apply_state(Keyed *keyed)
 	{
 		const TextRows *state = &remote_call_results(keyed->call)[i];
 		KeyColumn	   *key = &keyed->keys[i];
+		uint64			counter_file = key->seen.storage.counter_file;
 		const char	   *counter;
 
 		if (state->nrows == 1)
 			key->seen.storage = (Storage){
 				keyed_hash(text_rows_get(state, 0, STATE_SHAPE)), text_rows_int(state, 0, STATE_TABLE_ID),
 				text_rows_int(state, 0, STATE_TABLE_FILE), text_rows_int(state, 0, STATE_COUNTER_FILE)};
-		if (state->nrows != 1 || !is_as_described(keyed, &key->seen.storage))
+
+		/* ALTER SEQUENCE gives the sequence a new file, and may have given it a cache. */
+		if (state->nrows != 1 || !is_as_described(keyed, &key->seen.storage) ||
+			(counter_file != 0 && counter_file != key->seen.storage.counter_file))
 		{
 			keyed->base.status.stale = true;
 			return;

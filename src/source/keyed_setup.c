@@ -11,7 +11,23 @@
 #define UNFENCED_SETTLE_MS 60000
 #define FIRST_PAGE_ROWS 64
 
-/* An option may name a column as the foreign table does, or as the source does. */
+static bool
+is_declared(const Keyed *keyed, const RemoteColumn *column)
+{
+	for (int i = 0; i < keyed->relation->desc->natts; i++)
+	{
+		const char *name = keyed->relation->remote_columns[i];
+
+		if (name != NULL && remote_table_column(keyed->table, name) == column)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * An option may name a column as the foreign table does, or as the source does.  Positions show the
+ * column's values, so only the foreign table's own options may name one that it leaves out.
+ */
 static const RemoteColumn *
 find_column(const Keyed *keyed, const char *name, OptionId option)
 {
@@ -24,7 +40,8 @@ find_column(const Keyed *keyed, const char *name, OptionId option)
 		local[i] = relation->remote_columns[i] ? NameStr(TupleDescAttr(relation->desc, i)->attname) : NULL;
 	index = str_find_name(local, relation->desc->natts, name);
 	column = remote_table_column(keyed->table, index < 0 ? name : relation->remote_columns[index]);
-	if (column == NULL)
+	if (column == NULL || (keyed->own_options != NULL && option_is_set(keyed->own_options, option) &&
+						   !is_declared(keyed, column)))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("source \"%s\" has no column \"%s\"", relation->name, name),
 				errhint("Correct the option \"%s\".", option_name(option)));

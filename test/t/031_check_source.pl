@@ -78,6 +78,25 @@ scenario 'a cached sequence', $target, [ $postgres, $target ], sub {
 	like($tail->create,               qr/WARNING.*CACHE 20/s,     $tail->says('create_pump warns'));
 };
 
+scenario 'a sequence that is cached while the pump runs', $target, [ $postgres, $target ], sub {
+	my ($tail) = @_;
+	$tail->sql("$TABLE; INSERT INTO {t} (n) VALUES (1)");
+	$tail->pump->await_settled;
+	$tail->sql('ALTER SEQUENCE {t}_id_seq CACHE 20; INSERT INTO {t} (n) VALUES (2)');
+	$tail->shows('last_error', qr/\Awarning: .*CACHE 20/, 'the pump warns');
+	$tail->is_exact;
+};
+
+scenario 'a column that the foreign table leaves out', $target, [ $postgres, $mariadb ], sub {
+	my ($tail) = @_;
+	$tail->sql($TABLE);
+	$tail->declare->on_target('ALTER FOREIGN TABLE {t}_remote DROP at');
+	like($tail->create($_ => 'at'), qr/ERROR.*no column "at"/, $tail->says("a pump's $_ cannot reach it"))
+	  for qw(query_col key_columns);
+	$tail->on_target(q[ALTER FOREIGN TABLE {t}_remote OPTIONS (ADD query_col 'at')]);
+	like($tail->findings->{query_col}, qr/\At.*"at"/, $tail->says("the table's own can"));
+};
+
 scenario 'a role with SELECT on the table alone', $target, [$postgres], sub {
 	my ($tail) = @_;
 	$tail->sql("$TABLE; REVOKE pg_read_all_data FROM reader; GRANT SELECT ON {t} TO reader");
