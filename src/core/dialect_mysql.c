@@ -424,7 +424,9 @@ fence_sql(Script *script, const RemoteTable *table, const char *sequences, const
 		str_format("SELECT trx_query LIKE '%%nonce%016" PRIx64 "%%', trx_mysql_thread_id = connection_id(),"
 				   " trx_mysql_thread_id, CAST(trx_started AS CHAR) FROM information_schema.innodb_trx",
 				   nonce));
-	script_add(script, "COMMIT");
+
+	/* Under completion_type CHAIN a plain COMMIT would leave later reads on one old snapshot. */
+	script_add(script, "COMMIT AND NO CHAIN NO RELEASE");
 }
 
 /* A transaction goes by its start time: its ID is 0 until it writes, and its thread 0 once it is detached. */

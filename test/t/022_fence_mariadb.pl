@@ -150,6 +150,16 @@ scenario 'a table that is not InnoDB', $target, [$source], sub {
 	like($tail->create,              qr/WARNING.*convert it to InnoDB/s, $tail->says('create_pump warns'));
 };
 
+scenario 'a server whose COMMIT begins the next transaction', $target, [$source], sub {
+	my ($tail) = @_;
+	$source->attach($target, 'chained', init_sql => 'SET completion_type = 1');
+	$tail->sql("$TABLE; INSERT INTO {t} (n) VALUES (1)");
+	$tail->declare(server => 'chained')->pump->await_settled;
+	$tail->await_polls;
+	$tail->sql('INSERT INTO {t} (n) VALUES (2)');
+	$tail->is_exact;
+};
+
 # A new server has connections of its own, which get the new privileges.
 $source->sql("REVOKE PROCESS ON *.* FROM reader\@'%'");
 $source->attach($target, 'unprivileged', init_sql => 'SELECT 1');
@@ -164,6 +174,7 @@ scenario 'no PROCESS privilege', $target, [$source], sub {
 	$tail->start->await_rows(1);
 	$writer->sql('COMMIT');
 	$tail->is_exact;
+	like($tail->status('last_error'), qr/\Awarning: .*GRANT PROCESS/, $tail->says('the running pump says so too'));
 };
 
 done_testing();
