@@ -198,7 +198,7 @@ check_distinct(const KeyedPage *page, int row)
 
 	if (row == 0 || key_compare(key[-keyed->tail.ntracks], *key) != 0)
 		return;
-	if (!keyed->tail.tracks[track].ranges &&
+	if (page->base.identity != NULL && !keyed->tail.tracks[track].ranges &&
 		(keyed->nidentity == 0 || page->base.identity[row - 1] != page->base.identity[row]))
 		return;
 	key_print(&text, keyed->keys[track].type, *key);
