@@ -40,7 +40,9 @@ name_asker(void *argument)
 {
 	const Asker *asker = argument;
 
-	errcontext("options_query of %s \"%s\", in which names need their schema", asker->kind, asker->name);
+	errcontext("options_query of %s \"%s\"", asker->kind, asker->name);
+	if (geterrcode() == ERRCODE_UNDEFINED_TABLE || geterrcode() == ERRCODE_UNDEFINED_FUNCTION)
+		(void) errhint("Write each name with its schema: only pg_catalog is searched.");
 }
 
 /* No search_path can leave out the caller's temporary schema. */

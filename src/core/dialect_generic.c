@@ -186,6 +186,7 @@ const Dialect dialect_generic = {
 	.find_sql = find_sql,
 	.list_sql = list_sql,
 	.refine_result = refine_result,
+	.syntax = SYNTAX_BACKTICKS | SYNTAX_DOLLAR_STRINGS,
 	.columns_sql = columns_sql,
 	.read_column = read_column,
 	.select_column = select_column,

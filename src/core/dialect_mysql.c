@@ -533,7 +533,8 @@ const Dialect dialect_mysql = {
 	.session_sql =
 		(const char *const[]){
 			"SET character_set_client = utf8mb4, character_set_connection = utf8mb4, character_set_results = utf8mb4,"
-			" time_zone = '+00:00', autocommit = 1, sql_mode = '', sql_select_limit = 18446744073709551615,"
+			" time_zone = '+00:00', autocommit = 1, sql_mode = 'STRICT_ALL_TABLES',"
+			" sql_select_limit = 18446744073709551615,"
 			" sql_auto_is_null = 0, max_sort_length = 8192 /*!80003 , information_schema_stats_expiry = 0 */",
 			"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
 			NULL,

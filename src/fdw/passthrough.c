@@ -170,15 +170,27 @@ statement_send(Statement *statement, bool writes)
 	run_aside(statement, statement->relation->dialect->before_user_sql);
 }
 
+/* The usual hints speak of a foreign table's options. */
+static void
+blame_statement(void *argument)
+{
+	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
+		(void) errhint("Check the statement, its parameters, and what the source's user may do.");
+}
+
 /* Replace the rows with the next ones.  False if there are no more. */
 static bool
 statement_fetch(Statement *statement)
 {
+	ErrorContextCallback callback = {.previous = error_context_stack, .callback = blame_statement};
+
 	if (remote_call_is_done(statement->call))
 		return false;
 	statement->rows.bytes.length = 0;
 	statement->rows.count = 0;
+	error_context_stack = &callback;
 	remote_call_wait(statement->call);
+	error_context_stack = callback.previous;
 	return true;
 }
 

@@ -208,6 +208,10 @@ from_text(Decoder *decoder, WireValue value)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("the source cannot tell its time zone's offset at this date"),
 				errhint("Name its zone in the option \"time_zone\"."));
+
+	/* MySQL's text of a bit is its byte. */
+	if (decoder->type == BOOLOID && value.length == 1 && (unsigned char) value.data[0] <= 1)
+		return BoolGetDatum(value.data[0] == 1);
 	if (memchr(value.data, '\0', value.length) != NULL)
 		value = without_nuls(decoder, value);
 	converted = pg_any_to_server(value.data, value.length, decoder->encoding);

@@ -238,8 +238,7 @@ check_result_names(const RemoteRelation *relation, const TextRows *rows)
 		if (!usable)
 			ereport(
 				ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-				errmsg("column %d of the query of \"%s\" has no name of its own", row + 1, relation->name),
-				errhint("Give it one with AS."));
+				errmsg("column %d of the query of \"%s\" has no name of its own", row + 1, relation->name));
 	}
 }
 
@@ -261,13 +260,29 @@ read_columns(const RemoteRelation *relation, const TextRows *rows, RemoteTable *
 	}
 }
 
+static void
+name_query(void *argument)
+{
+	const Description *description = argument;
+
+	if (!description->probing ||
+		ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION)
+		return;
+	errcontext("query of foreign table \"%s\"", description->relation->name);
+	(void) errhint(
+		"The option \"query\" must be valid as a sub-query. Name each column once, and each table with its schema.");
+}
+
 RemoteTable *
 describe_advance(Description *description, Wait *wait)
 {
 	const RemoteRelation *relation = description->relation;
 	MemoryContext		  outer = MemoryContextSwitchTo(description->context);
-	bool				  done = false;
+	ErrorContextCallback  callback = {
+		 .previous = error_context_stack, .callback = name_query, .arg = description};
+	bool done = false;
 
+	error_context_stack = &callback;
 	while (!done && remote_call_advance(description->call, wait))
 	{
 		const TextRows *rows = remote_call_results(description->call);
@@ -293,6 +308,7 @@ describe_advance(Description *description, Wait *wait)
 			ask(description, &sql);
 		}
 	}
+	error_context_stack = callback.previous;
 	MemoryContextSwitchTo(outer);
 	return done ? description->table : NULL;
 }
