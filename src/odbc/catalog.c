@@ -93,10 +93,15 @@ put_row(Lookup *lookup, const char *const *values, int count)
 	odbc_end_frame(lookup->out, start);
 }
 
+/* Given no schema, psqlODBC lists only the search path; and a driver that has no schemas may refuse one. */
 static void
 list_tables(Lookup *lookup)
 {
-	(void) check(lookup, SQLTables(lookup->statement, NULL, 0, NULL, 0, (SQLCHAR *) "%", SQL_NTS, NULL, 0));
+	SQLUINTEGER schemas = 0;
+
+	(void) SQLGetInfo(lookup->connection, SQL_SCHEMA_USAGE, &schemas, sizeof(schemas), NULL);
+	(void) check(lookup, SQLTables(lookup->statement, NULL, 0, schemas != 0 ? (SQLCHAR *) "%" : NULL,
+								   schemas != 0 ? SQL_NTS : 0, (SQLCHAR *) "%", SQL_NTS, NULL, 0));
 	while (next_row(lookup, AT_TABLE_TYPE + 1))
 	{
 		const char *schema = lookup->row[AT_SCHEMA];
