@@ -146,8 +146,8 @@ statement_begin(Statement *statement, FunctionCallInfo fcinfo)
 	dialect = statement->relation->dialect;
 	remote_check_write(statement->relation->server);
 	statement->request.sql = text_to_cstring(PG_GETARG_TEXT_PP(1));
-	if (!PG_ARGISNULL(2))
-		set_parameters(&statement->request, dialect, PG_GETARG_ARRAYTYPE_P(2));
+	set_parameters(&statement->request, dialect,
+				   PG_ARGISNULL(2) ? construct_empty_array(TEXTOID) : PG_GETARG_ARRAYTYPE_P(2));
 	if (dialect->odbc_drivers != NULL)
 		use_markers(&statement->request, dialect);
 }
@@ -263,7 +263,7 @@ pgstream_query(PG_FUNCTION_ARGS)
 	Statement	   statement;
 	Projection	  *projection;
 
-	if (result != NULL && IsA(result, ReturnSetInfo) && result->expectedDesc == NULL)
+	if (result == NULL || !IsA(result, ReturnSetInfo) || result->expectedDesc == NULL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("pgstream.query() needs a list of columns"),
 				errhint("Write SELECT * FROM pgstream.query(...) AS t (name type, ...)."));
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
