@@ -7,8 +7,8 @@
 
 #include "pgstream/core/alloc.h"
 
-const Dialect *const dialects[] = {&dialect_postgres, &dialect_mysql, &dialect_sqlite, &dialect_generic,
-								   NULL};
+const Dialect *const dialects[] = {&dialect_postgres, &dialect_mysql,  &dialect_sqlserver, &dialect_oracle,
+								   &dialect_teradata, &dialect_sqlite, &dialect_generic,   NULL};
 
 const char *
 dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native)
@@ -19,9 +19,12 @@ dialect_sqlstate(const Dialect *dialect, const char *odbc_state, int native)
 		{"28", "28000"}, {"42S02", "42P01"}, {"42S22", "42703"}, {"42", "42000"}, {"HY001", "53200"},
 	};
 
+	/* Teradata's driver negates the server's codes. */
+	int64_t code = native < 0 ? -(int64_t) native : native;
+
 	for (const DialectFault *fault = dialect->faults; fault != NULL && fault->native != 0; fault++)
 	{
-		if (fault->native == native)
+		if (code == fault->native || (code > fault->native && code <= fault->last))
 			return fault->sqlstate;
 	}
 	for (int i = 0; i < CORE_LENGTH(classes); i++)

@@ -5,6 +5,7 @@
 
 #include "pgstream/core/alloc.h"
 #include "uri.h"
+#include "vendor_uri.h"
 
 static bool
 not_supported(OptionId id, const char *what, CoreError *error)
@@ -106,9 +107,8 @@ read_driver(Endpoint *endpoint, const char *driver, CoreError *error)
 	return true;
 }
 
-/* A later value takes the place of an earlier one.  NULL sets nothing. */
-static void
-set_attribute(Endpoint *endpoint, const char *name, const char *value)
+void
+endpoint_set(Endpoint *endpoint, const char *name, const char *value)
 {
 	int i = 0;
 
@@ -120,6 +120,32 @@ set_attribute(Endpoint *endpoint, const char *name, const char *value)
 		endpoint->attributes =
 			core_realloc(endpoint->attributes, sizeof(Attribute) * (size_t) ++endpoint->nattributes);
 	endpoint->attributes[i] = (Attribute){name, value};
+}
+
+const char *
+endpoint_attribute(const Endpoint *endpoint, const char *name)
+{
+	for (int i = 0; i < endpoint->nattributes; i++)
+	{
+		if (strcmp(endpoint->attributes[i].name, name) == 0)
+			return endpoint->attributes[i].value;
+	}
+	return NULL;
+}
+
+const char *
+endpoint_take(Endpoint *endpoint, const char *name)
+{
+	const char *value = endpoint_attribute(endpoint, name);
+	int			kept = 0;
+
+	for (int i = 0; i < endpoint->nattributes; i++)
+	{
+		if (strcmp(endpoint->attributes[i].name, name) != 0)
+			endpoint->attributes[kept++] = endpoint->attributes[i];
+	}
+	endpoint->nattributes = kept;
+	return value;
 }
 
 static void
@@ -144,8 +170,8 @@ set_hosts(Endpoint *endpoint, const Uri *uri)
 		if (uri_host_is_socket(host->name))
 			endpoint->privileged = "a Unix-domain socket";
 	}
-	set_attribute(endpoint, uri->dialect->host_attribute, hosts.data);
-	set_attribute(endpoint, uri->dialect->port_attribute, ports.data);
+	endpoint_set(endpoint, uri->dialect->host_attribute, hosts.data);
+	endpoint_set(endpoint, uri->dialect->port_attribute, ports.data);
 	endpoint->address = address.data;
 }
 
@@ -172,11 +198,11 @@ read_connection_string(Endpoint *endpoint, const Options *options, const char *s
 	for (const char *const *fixed = dialect->fixed_attributes; *fixed != NULL; fixed += 2)
 	{
 		if (connection_string_value(string, fixed[0]) == NULL)
-			set_attribute(endpoint, fixed[0], fixed[1]);
+			endpoint_set(endpoint, fixed[0], fixed[1]);
 	}
-	set_attribute(endpoint, dialect->user_attribute, option_text(options, OPT_USER_NAME));
-	set_attribute(endpoint, dialect->password_attribute, endpoint->password);
-	set_attribute(endpoint, ATTRIBUTE_VERBATIM, string);
+	endpoint_set(endpoint, dialect->user_attribute, option_text(options, OPT_USER_NAME));
+	endpoint_set(endpoint, dialect->password_attribute, endpoint->password);
+	endpoint_set(endpoint, ATTRIBUTE_VERBATIM, string);
 	return true;
 }
 
@@ -203,20 +229,31 @@ read_uri(Endpoint *endpoint, const Options *options, CoreError *error)
 		endpoint->address = uri.database;
 	else
 		set_hosts(endpoint, &uri);
-	set_attribute(endpoint, dialect->database_attribute, uri.database);
-	set_attribute(endpoint, dialect->user_attribute, user);
+	endpoint_set(endpoint, dialect->database_attribute, uri.database);
+	endpoint_set(endpoint, dialect->user_attribute, user);
 	for (const char *const *fixed = dialect->fixed_attributes; *fixed != NULL; fixed += 2)
-		set_attribute(endpoint, fixed[0], fixed[1]);
+		endpoint_set(endpoint, fixed[0], fixed[1]);
 	for (int i = 0; i < uri.nsettings; i++)
 	{
 		const DialectSetting *setting = uri.settings[i].setting;
 
-		set_attribute(endpoint, setting->attribute, uri.settings[i].value);
+		endpoint_set(endpoint, setting->attribute, uri.settings[i].value);
 		if (setting->privileged)
 			endpoint->privileged = str_format("the URI setting \"%s\"", setting->name);
 	}
-	set_attribute(endpoint, dialect->password_attribute, endpoint->password);
-	return true;
+	endpoint_set(endpoint, dialect->password_attribute, endpoint->password);
+	return dialect->finish_endpoint == NULL || dialect->finish_endpoint(endpoint, error);
+}
+
+/* Other dialects pass the option over, since it may be the wrapper's default. */
+static bool
+read_query_band(Endpoint *endpoint, const char *band, CoreError *error)
+{
+	const char *sql = teradata_band_sql(band, error);
+
+	if (endpoint->dialect == &dialect_teradata)
+		endpoint->band_sql = sql;
+	return sql != NULL;
 }
 
 /* Fill in as much as the options tell, which need not include the uri. */
@@ -235,6 +272,9 @@ read_options(const Options *options, Endpoint *endpoint, CoreError *error)
 		!read_dialect(endpoint, option_text(options, OPT_DIALECT), error))
 		return false;
 	if (option_is_set(options, OPT_DRIVER) && !read_driver(endpoint, option_text(options, OPT_DRIVER), error))
+		return false;
+	if (option_is_set(options, OPT_TERADATA_QUERY_BAND) &&
+		!read_query_band(endpoint, option_text(options, OPT_TERADATA_QUERY_BAND), error))
 		return false;
 	if (endpoint->driver != NULL && endpoint->dialect != NULL && endpoint->dialect->odbc_drivers == NULL)
 		return core_fail(error, "22023", "Leave out the option \"driver\".",

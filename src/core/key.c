@@ -90,7 +90,9 @@ scan_number(const char **cursor, Key *key)
 	bool negative = str_take(cursor, "-");
 
 	*key = (Key){0};
-	if (!is_digit(**cursor))
+
+	/* Oracle and Teradata write no zero before the point. */
+	if (!is_digit((*cursor)[**cursor == '.']))
 		return false;
 	for (; is_digit(**cursor); (*cursor)++)
 	{

@@ -28,6 +28,7 @@ const OptionSpec option_specs[OPT_COUNT] = {
 	[OPT_CONNECT_TIMEOUT] = {"connect_timeout", TYPE_DURATION, PER_CONNECTION, "10s", .min = 1,
 							 .max = MAX_WAIT, .none = OPTION_UNLIMITED},
 	[OPT_INIT_SQL] = {"init_sql", TYPE_TEXT, .places = PER_CONNECTION},
+	[OPT_TERADATA_QUERY_BAND] = {"teradata_query_band", TYPE_TEXT, .places = PER_CONNECTION},
 	[OPT_OPTIONS_QUERY] = {"options_query", TYPE_TEXT, .places = PLACE_SERVER | PLACE_TABLE},
 
 	[OPT_SCHEMA_NAME] = {"schema_name", TYPE_TEXT, .places = PER_CONNECTION | PLACE_TABLE},

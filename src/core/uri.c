@@ -19,8 +19,7 @@
 	"Write it as scheme://host:port/database?name=value, with percent-escapes for special characters."
 
 /* Schemes that are recognized, but have no source in this version. */
-static const char *const unsupported_schemes[] = {"sqlserver", "oracle", "teradata", "kafka", "amqp",
-												  "amqps",	   "s3",	 "file",	 NULL};
+static const char *const unsupported_schemes[] = {"kafka", "amqp", "amqps", "s3", "file", NULL};
 
 static const char *const password_settings[] = {"password", "pwd", "sslpassword", NULL};
 
@@ -32,8 +31,8 @@ malformed(CoreError *error, const char *detail)
 	return false;
 }
 
-static bool
-holds_password(CoreError *error)
+bool
+uri_holds_password(CoreError *error)
 {
 	(void) core_fail(error, "22023", "Set the option \"password\" on a user mapping instead.",
 					 "option \"uri\" cannot hold a password");
@@ -64,9 +63,8 @@ is_control(char c)
 	return (unsigned char) c < ' ' || c == '\x7f';
 }
 
-/* End "string" at its first "separator", and return what follows that; NULL if there is none. */
-static char *
-cut(char *string, char separator)
+char *
+uri_cut(char *string, char separator)
 {
 	char *found = strchr(string, separator);
 
@@ -206,17 +204,17 @@ read_hosts(Uri *uri, char *list, CoreError *error)
 		char *digits;
 		int	  port = uri->dialect->default_port;
 
-		list = cut(name, ',');
+		list = uri_cut(name, ',');
 		if (*name == '[')
 		{
-			char *rest = cut(++name, ']');
+			char *rest = uri_cut(++name, ']');
 
 			if (rest == NULL || (*rest != '\0' && *rest != ':') || !is_ipv6_address(name))
 				return malformed(error, "Brackets must enclose an IPv6 address.");
-			digits = cut(rest, ':');
+			digits = uri_cut(rest, ':');
 		}
 		else
-			digits = cut(name, ':');
+			digits = uri_cut(name, ':');
 
 		if (digits != NULL && strchr(digits, ':') != NULL)
 			return malformed(error, "An IPv6 address must be in brackets.");
@@ -243,7 +241,7 @@ override_hosts(Uri *uri, char *names, char *ports, CoreError *error)
 		{
 			char *name = names;
 
-			names = cut(name, ',');
+			names = uri_cut(name, ',');
 			if (!add_host(uri, name, port, error))
 				return false;
 		}
@@ -259,7 +257,7 @@ override_hosts(Uri *uri, char *names, char *ports, CoreError *error)
 			char *digits = ports;
 
 			if (!shared)
-				ports = cut(digits, ',');
+				ports = uri_cut(digits, ',');
 			if (!read_port(uri, digits, &uri->hosts[count].port, error))
 				return false;
 		}
@@ -312,15 +310,15 @@ read_query(Uri *uri, char *query, CoreError *error)
 		char *name = query;
 		char *value;
 
-		query = cut(name, '&');
-		value = cut(name, '=');
+		query = uri_cut(name, '&');
+		value = uri_cut(name, '=');
 		if (value == NULL)
 			return malformed(error, "A setting in its query string has no \"=\".");
 		if (!decode(name, error) || !decode(value, error))
 			return false;
 
 		if (is_listed(password_settings, name))
-			return holds_password(error);
+			return uri_holds_password(error);
 		if (str_equal_fold(name, "user"))
 			uri->user = *value != '\0' ? value : NULL;
 		else if (uses_libpq(uri) && str_equal_fold(name, uri->dialect->host_attribute))
@@ -361,7 +359,7 @@ read_authority(Uri *uri, char *authority, CoreError *error)
 		return read_hosts(uri, authority, error);
 	*at = '\0';
 	if (strchr(authority, ':') != NULL)
-		return holds_password(error);
+		return uri_holds_password(error);
 	if (!decode(authority, error))
 		return false;
 	uri->user = *authority != '\0' ? authority : NULL;
@@ -372,7 +370,7 @@ read_authority(Uri *uri, char *authority, CoreError *error)
 static bool
 read_file(Uri *uri, char *path, CoreError *error)
 {
-	char *query = cut(path, '?');
+	char *query = uri_cut(path, '?');
 
 	if (strncmp(path, "///", 3) == 0)
 		path += 2;
@@ -386,7 +384,7 @@ read_connection_string(Uri *uri, const char *string, CoreError *error)
 	uri->dialect = &dialect_generic;
 	uri->connection_string = string;
 	if (connection_string_has_password(string))
-		return holds_password(error);
+		return uri_holds_password(error);
 	return strchr(string, '=') != NULL ||
 		   core_fail(error, "22023", "Write it as odbc:DSN=name, or as odbc:DRIVER={name};attribute=value.",
 					 "invalid value for option \"uri\"");
@@ -406,11 +404,11 @@ uri_parse(const char *string, Uri *uri, CoreError *error)
 						 "option \"uri\" is too long");
 
 	scheme = str_copy(string);
-	rest = cut(scheme, ':');
+	rest = uri_cut(scheme, ':');
 	if (rest != NULL && str_equal_fold(scheme, "jdbc"))
 	{
 		scheme = rest;
-		rest = cut(scheme, ':');
+		rest = uri_cut(scheme, ':');
 	}
 	if (rest != NULL && str_equal_fold(scheme, "odbc"))
 		return read_connection_string(uri, rest, error);
@@ -418,14 +416,20 @@ uri_parse(const char *string, Uri *uri, CoreError *error)
 		return false;
 	if (rest != NULL && uri->dialect->is_file)
 		return read_file(uri, rest, error);
+	if (rest != NULL && uri->dialect->standard_uri != NULL)
+	{
+		rest = uri->dialect->standard_uri(rest, error);
+		if (rest == NULL)
+			return false;
+	}
 	if (rest == NULL || strncmp(rest, "//", 2) != 0)
 		return malformed(error, "Its scheme is not followed by \"://\".");
 	if (strchr(rest, '#') != NULL)
 		return malformed(error, "It holds a \"#\".");
 
 	rest += 2;
-	query = cut(rest, '?');
-	path = cut(rest, '/');
+	query = uri_cut(rest, '?');
+	path = uri_cut(rest, '/');
 	return read_authority(uri, rest, error) && read_database(uri, path, error) &&
 		   read_query(uri, query, error);
 }

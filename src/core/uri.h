@@ -37,6 +37,12 @@ typedef struct Uri
 /* No error repeats any part of "string": a password with a stray "/" or "?" could end up in any. */
 extern bool uri_parse(const char *string, Uri *uri, CoreError *error);
 
+/* End "string" at its first "separator", and return what follows that; NULL if there is none. */
+extern char *uri_cut(char *string, char separator);
+
+/* The error for a URI that has a password in it.  Always false. */
+extern bool uri_holds_password(CoreError *error);
+
 /* Would libpq take this host for a Unix-domain socket? */
 extern bool uri_host_is_socket(const char *host);
 

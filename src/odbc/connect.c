@@ -6,7 +6,9 @@
 #include "connect.h"
 
 #include <ctype.h>
+#include <locale.h>
 #include <odbcinst.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "diagnostic.h"
@@ -82,7 +84,11 @@ add_attribute(const Dialect *dialect, Text *string, const char *name, const char
 	bool verbatim = str_same(name, ATTRIBUTE_VERBATIM);
 
 	text_addf(string, "%s%s%s", string->length > 0 ? ";" : "", name, verbatim ? "" : "=");
-	if (verbatim || dialect->is_file || value[strspn(value, PLAIN_CHARACTERS)] == '\0')
+	/* A vendor's address has a grammar of its own, which is not known to allow braces. */
+	if (verbatim || dialect->is_file ||
+		(dialect->finish_endpoint != NULL && str_same(name, dialect->host_attribute) &&
+		 strpbrk(value, ";{}") == NULL) ||
+		value[strspn(value, PLAIN_CHARACTERS)] == '\0')
 	{
 		text_add(string, value);
 		return;
@@ -192,6 +198,17 @@ tune_driver(SQLHDBC connection)
 	(void) SQLSetConnectAttr(connection, PSQLODBC_BOOLS_AS_CHAR, (SQLPOINTER) 0, SQL_IS_INTEGER);
 }
 
+/* Some drivers take the encoding of their text from the environment or the locale. */
+static void
+set_environment(const Dialect *dialect)
+{
+	if (dialect->driver_environment == NULL)
+		return;
+	for (const char *const *pair = dialect->driver_environment; *pair != NULL; pair += 2)
+		(void) setenv(pair[0], pair[1], 1);
+	(void) setlocale(LC_CTYPE, "");
+}
+
 bool
 connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 {
@@ -208,6 +225,10 @@ connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 						 dialect->title);
 	if (named == NULL && !check_driver(dialect, driver, error))
 		return false;
+
+	if (dialect->check_driver != NULL && !dialect->check_driver(endpoint, driver, error))
+		return false;
+	set_environment(dialect);
 
 	if (named == NULL)
 		add_attribute(dialect, &string, "DRIVER", driver);

@@ -47,21 +47,25 @@ bind_parameters(const Block *block, const Request *query, BoundParameter *bound,
 		[WIRE_FLOAT8] = {SQL_C_DOUBLE, SQL_DOUBLE, SQL_DOUBLE},
 	};
 
+	static const SQLSMALLINT wide_text[] = {SQL_C_CHAR, SQL_WVARCHAR, SQL_WLONGVARCHAR};
+
 	for (int i = 0; i < query->nparameters; i++)
 	{
-		WireType  type = query->parameters[i].type;
-		WireValue value = query->parameters[i].value;
-		bool	  is_number = type == WIRE_INT8 || type == WIRE_FLOAT8;
+		WireType		   type = query->parameters[i].type;
+		WireValue		   value = query->parameters[i].value;
+		bool			   is_number = type == WIRE_INT8 || type == WIRE_FLOAT8;
+		const SQLSMALLINT *as =
+			type == WIRE_TEXT && block->dialect->wide_parameters ? wide_text : types[type];
 
 		bound[i].length = value.data != NULL ? value.length : SQL_NULL_DATA;
 		if (is_number && value.data != NULL)
 			bound[i].number = wire_get(value.data, 8);
-		if (!SQL_SUCCEEDED(SQLBindParameter(
-				block->statement, (SQLUSMALLINT) (i + 1), SQL_PARAM_INPUT, types[type][0],
-				types[type][value.length > SHORT_PARAMETER_BYTES ? 2 : 1],
-				value.length > 0 ? (SQLULEN) value.length : 1, 0,
-				is_number || value.data == NULL ? (SQLPOINTER) &bound[i].number : (SQLPOINTER) value.data,
-				value.length, &bound[i].length)))
+		if (!SQL_SUCCEEDED(SQLBindParameter(block->statement, (SQLUSMALLINT) (i + 1), SQL_PARAM_INPUT, as[0],
+											as[value.length > SHORT_PARAMETER_BYTES ? 2 : 1],
+											value.length > 0 ? (SQLULEN) value.length : 1, 0,
+											is_number || value.data == NULL ? (SQLPOINTER) &bound[i].number :
+																			  (SQLPOINTER) value.data,
+											value.length, &bound[i].length)))
 			return block_fail(block, error);
 	}
 	return true;

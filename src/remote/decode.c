@@ -199,6 +199,21 @@ is_zero_date(const Decoder *decoder, WireValue value)
 	return true;
 }
 
+/* The input functions would round to microseconds. */
+static void
+check_fine_digits(const Decoder *decoder, const char *string)
+{
+	int64 finer = 0;
+
+	if (is_timestamp(decoder->type) || decoder->type == TIMEOID || decoder->type == TIMETZOID ||
+		decoder->type == INTERVALOID)
+		(void) key_cut_to_micros(string, &finer);
+	if (finer != 0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("cannot store a time that is finer than a microsecond without rounding it"),
+				errhint("Give the column type text, or round it in a view on the source."));
+}
+
 static Datum
 from_text(Decoder *decoder, WireValue value)
 {
@@ -221,7 +236,9 @@ from_text(Decoder *decoder, WireValue value)
 	if (decoder->type == TEXTOID ||
 		(decoder->type == VARCHAROID && (decoder->typmod < 0 || value.length <= decoder->typmod - VARHDRSZ)))
 		return PointerGetDatum(cstring_to_text_with_len(value.data, value.length));
-	return from_string(decoder, pnstrdup(value.data, value.length));
+	converted = pnstrdup(value.data, value.length);
+	check_fine_digits(decoder, converted);
+	return from_string(decoder, converted);
 }
 
 static Datum

@@ -28,7 +28,7 @@ same_endpoint(const Endpoint *a, const Endpoint *b)
 {
 	bool same = a->dialect == b->dialect && a->nattributes == b->nattributes &&
 				str_same(a->driver, b->driver) && str_same(a->init_sql, b->init_sql) &&
-				a->connect_timeout_ms == b->connect_timeout_ms;
+				str_same(a->band_sql, b->band_sql) && a->connect_timeout_ms == b->connect_timeout_ms;
 
 	for (int i = 0; same && i < a->nattributes; i++)
 		same = str_same(a->attributes[i].name, b->attributes[i].name) &&
@@ -48,6 +48,7 @@ add_server(const char *name, const Endpoint *endpoint, const Driver *driver, boo
 	copy->driver = keep(endpoint->driver);
 	copy->password = keep(endpoint->password);
 	copy->init_sql = keep(endpoint->init_sql);
+	copy->band_sql = keep(endpoint->band_sql);
 	copy->privileged = keep(endpoint->privileged);
 	copy->attributes = MemoryContextAlloc(TopMemoryContext, sizeof(Attribute) * endpoint->nattributes);
 	for (int i = 0; i < endpoint->nattributes; i++)
@@ -321,6 +322,8 @@ setup_statement(const Endpoint *endpoint, int index)
 {
 	if (endpoint->init_sql != NULL && index-- == 0)
 		return endpoint->init_sql;
+	if (endpoint->band_sql != NULL && index-- == 0)
+		return endpoint->band_sql;
 	return endpoint->dialect->session_sql[index];
 }
 

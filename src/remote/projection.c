@@ -100,8 +100,8 @@ choose_type(const RemoteRelation *relation, Decoder *decoder, const RemoteColumn
 	/* Between the two kinds of timestamp, the source converts in its own zone unless time_zone names another. */
 	if (is_dated(column->type_class) && decoder->type == (zoned ? TIMESTAMPOID : TIMESTAMPTZOID))
 		decoder->zone = options_time_zone(&relation->options);
-	if (decoder->zone == NULL && relation->dialect->zone_unknown && is_dated(column->type_class) && !zoned &&
-		decoder->type == TIMESTAMPTZOID)
+	if (decoder->zone == NULL && relation->dialect->zone_unknown && is_dated(column->type_class) &&
+		decoder->type == (zoned ? TIMESTAMPOID : TIMESTAMPTZOID))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("cannot tell the time zone of column \"%s\" of source \"%s\"",
 					   NameStr(attribute->attname), relation->name),

@@ -157,7 +157,7 @@ test_bad_uris(void **state)
 	for (int i = 0; i < CORE_LENGTH(uris); i++)
 		(void) refused(uris[i], NULL, "22023");
 	assert_non_null(strstr(refused("mysql://h?useSSL=true", NULL, "22023").hint, "forcetls"));
-	(void) refused("jdbc:oracle:thin:u/secret@h:1521:SID", NULL, "0A000");
+	(void) refused("jdbc:oracle:thin:u/secret@h:1521:SID", NULL, "22023");
 	(void) refused("odbc:PWD=secret", NULL, "22023");
 	(void) refused(str_format("mysql://h/%03000d", 0), NULL, "54000");
 	(void) refused(NULL, NULL, "HV002");
@@ -173,7 +173,7 @@ test_drivers(void **state)
 	assert_null(endpoint.privileged);
 	(void) refused("mysql://h", "MariaDB};PWD=secret", "22023");
 	(void) refused("mysql://h", "org.postgresql.Driver", "22023");
-	(void) refused("mysql://h", "oracle.jdbc.OracleDriver", "0A000");
+	(void) refused("mysql://h", "com.ibm.db2.jcc.DB2Driver", "0A000");
 	(void) refused("postgres://h", "PostgreSQL Unicode", "22023");
 }
 

@@ -59,7 +59,7 @@ test_numbers(void **state)
 						 "999999999999999999999999999999999999.999999999999999999"));
 	assert_prints(parsed("-0.0", KEY_NUMBER), KEY_NUMBER, "0");
 	assert_prints(parsed("007.50000000000000000000000", KEY_NUMBER), KEY_NUMBER, "7.5");
-	assert_refused(KEY_NUMBER, LIST("", "-", "1.", ".5", "1e5", " 1", "NaN", "infinity",
+	assert_refused(KEY_NUMBER, LIST("", "-", "1.", ".", "1e5", " 1", "NaN", "infinity",
 									"0.0000000000000000001", "1000000000000000000000000000000000000"));
 }
 

@@ -7,6 +7,7 @@
 #ifndef PGSTREAM_CORE_DIALECT_H
 #define PGSTREAM_CORE_DIALECT_H
 
+#include "pgstream/core/error.h"
 #include "pgstream/core/fence.h"
 #include "pgstream/core/key.h"
 #include "pgstream/core/rows.h"
@@ -45,6 +46,7 @@ typedef struct RemoteColumn
 	int64_t		tick;		 /* a time's resolution in microseconds, where "scale" does not tell it; or 0 */
 	bool		self_fenced; /* STATE_COUNTER stays below the keys of all open transactions */
 	const char *hazard;		 /* a sentence on why its counter gives keys out of order; or NULL */
+	int			code_page;	 /* if text written to it passes through one, Windows's number for it; or 0 */
 	bool		needs_cast;	 /* generic: its driver would change the value, so the source must print it */
 } RemoteColumn;
 
@@ -119,6 +121,7 @@ typedef struct DialectFault
 {
 	int			native;	  /* the source's own code */
 	const char *sqlstate; /* PostgreSQL's nearest */
+	int			last;	  /* if it stands for a range of codes, the highest; or 0 */
 } DialectFault;
 
 /* Commands that a savepoint's name follows.  "release" may be NULL; all are, if there are no savepoints. */
@@ -150,6 +153,7 @@ typedef enum DialectSyntax
 } DialectSyntax;
 
 typedef struct DialectWriting DialectWriting;
+struct Endpoint;
 
 typedef struct Dialect
 {
@@ -174,10 +178,21 @@ typedef struct Dialect
 	bool				  schema_is_database;
 	bool is_file; /* a file on this server, which takes privileges here in place of a password */
 
-	bool sizes_mislead; /* a value can be longer than the driver describes its column */
-	bool tags_values;	/* see tagged.h */
-	bool zone_unknown;	/* it cannot convert its zoneless times, so that takes the option "time_zone" */
-	bool one_writer;	/* keys commit in the order in which they are drawn, so it has no fence_sql */
+	/*
+	 * Each may be NULL.  standard_uri turns what follows the scheme's colon into
+	 * "//host...", and may change it in place; it gives NULL for an error.
+	 * finish_endpoint puts the attributes in the driver's own form.
+	 */
+	char *(*standard_uri)(char *rest, CoreError *error);
+	bool (*finish_endpoint)(struct Endpoint *endpoint, CoreError *error);
+	bool (*check_driver)(const struct Endpoint *endpoint, const char *driver, CoreError *error);
+	const char *const *driver_environment; /* name, value, name, ... */
+
+	bool wide_parameters; /* text must be bound as Unicode to arrive whole */
+	bool sizes_mislead;	  /* a value can be longer than the driver describes its column */
+	bool tags_values;	  /* see tagged.h */
+	bool zone_unknown;	  /* it cannot convert its zoneless times, so that takes the option "time_zone" */
+	bool one_writer;	  /* keys commit in the order in which they are drawn, so it has no fence_sql */
 
 	const char		 *begin_sql; /* the first statement of each transaction, or NULL */
 	DialectSavepoints savepoints;
@@ -253,6 +268,9 @@ typedef struct Dialect
 
 extern const Dialect dialect_postgres;
 extern const Dialect dialect_mysql;
+extern const Dialect dialect_sqlserver;
+extern const Dialect dialect_oracle;
+extern const Dialect dialect_teradata;
 extern const Dialect dialect_sqlite;
 extern const Dialect dialect_generic;
 

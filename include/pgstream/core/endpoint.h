@@ -23,6 +23,7 @@ typedef struct Endpoint
 	const char	  *driver;			   /* an ODBC driver's name or library; NULL to look for one */
 	const char	  *password;		   /* or NULL; also among the attributes */
 	const char	  *init_sql;		   /* or NULL */
+	const char	  *band_sql;		   /* sets teradata_query_band; or NULL */
 	int64_t		   connect_timeout_ms; /* or OPTION_UNLIMITED */
 	int			   nattributes;
 	Attribute	  *attributes;
@@ -36,6 +37,13 @@ extern bool endpoint_resolve(const Options *options, Endpoint *endpoint, CoreErr
 
 /* The same checks for the options of one object, which may lack the uri.  Gives Endpoint.privileged. */
 extern bool endpoint_check(const Options *options, const char **privileged, CoreError *error);
+
+/* A later value takes the place of an earlier one.  NULL sets nothing. */
+extern void endpoint_set(Endpoint *endpoint, const char *name, const char *value);
+
+/* An attribute's value, or NULL.  The second also removes it. */
+extern const char *endpoint_attribute(const Endpoint *endpoint, const char *name);
+extern const char *endpoint_take(Endpoint *endpoint, const char *name);
 
 /* Is this value of the option "driver" a library's file, rather than a name in odbcinst.ini? */
 extern bool endpoint_driver_is_library(const char *driver);
