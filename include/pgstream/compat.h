@@ -10,9 +10,16 @@
 #endif
 
 #if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+
+#define pgstream_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#define pgstream_pathkey_descends(key) ((key)->pk_cmptype == COMPARE_GT)
 #define pgstream_primary_key_index(relation) RelationGetPrimaryKeyIndex(relation, false)
 #else
 #define pgstream_primary_key_index(relation) RelationGetPrimaryKeyIndex(relation)
+#define pgstream_collation_is_c(collation) lc_collate_is_c(collation)
+#define pgstream_pathkey_descends(key) ((key)->pk_strategy == BTGreaterStrategyNumber)
 #define pg_noreturn pg_attribute_noreturn()
 #endif
 
@@ -26,19 +33,22 @@
 #endif
 
 #if PG_VERSION_NUM >= 180000
-#define pgstream_scan_path(root, rel, startup, total) \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup, total, NIL, (rel)->lateral_relids, \
-							NULL, NIL, NIL)
+#define pgstream_scan_path(root, rel, rows, startup, total, pathkeys, outer, private) \
+	create_foreignscan_path(root, rel, NULL, rows, 0, startup, total, pathkeys, outer, NULL, NIL, private)
+#define pgstream_upper_path(root, rel, rows, startup, total, private) \
+	create_foreign_upper_path(root, rel, (rel)->reltarget, rows, 0, startup, total, NIL, NULL, NIL, private)
 #define pgstream_check_insert_target(result) CheckValidResultRel(result, CMD_INSERT, ONCONFLICT_NONE, NIL)
 #elif PG_VERSION_NUM >= 170000
-#define pgstream_scan_path(root, rel, startup, total) \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL, (rel)->lateral_relids, NULL, \
-							NIL, NIL)
+#define pgstream_scan_path(root, rel, rows, startup, total, pathkeys, outer, private) \
+	create_foreignscan_path(root, rel, NULL, rows, startup, total, pathkeys, outer, NULL, NIL, private)
+#define pgstream_upper_path(root, rel, rows, startup, total, private) \
+	create_foreign_upper_path(root, rel, (rel)->reltarget, rows, startup, total, NIL, NULL, NIL, private)
 #define pgstream_check_insert_target(result) CheckValidResultRel(result, CMD_INSERT, NIL)
 #else
-#define pgstream_scan_path(root, rel, startup, total) \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL, (rel)->lateral_relids, NULL, \
-							NIL)
+#define pgstream_scan_path(root, rel, rows, startup, total, pathkeys, outer, private) \
+	create_foreignscan_path(root, rel, NULL, rows, startup, total, pathkeys, outer, NULL, private)
+#define pgstream_upper_path(root, rel, rows, startup, total, private) \
+	create_foreign_upper_path(root, rel, (rel)->reltarget, rows, startup, total, NIL, NULL, private)
 #define pgstream_check_insert_target(result) CheckValidResultRel(result, CMD_INSERT)
 #endif
 
@@ -52,7 +62,6 @@
 	object_aclcheck(ForeignServerRelationId, server, role, mode)
 #define pgstream_check_query_permissions(query) \
 	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
-#define pgstream_scan_user(plan, estate) ((plan)->checkAsUser)
 #define pgstream_insert_index_tuples(result, slot, estate) \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
 #define PGSTREAM_MISSING_OK ((Node *) &(ErrorSaveContext){.type = T_ErrorSaveContext})
@@ -60,7 +69,6 @@
 #define pgstream_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define pgstream_server_aclcheck(server, role, mode) pg_foreign_server_aclcheck(server, role, mode)
 #define pgstream_check_query_permissions(query) ExecCheckRTPerms((query)->rtable, true)
-#define pgstream_scan_user(plan, estate) (exec_rt_fetch((plan)->scan.scanrelid, estate)->checkAsUser)
 #define pgstream_insert_index_tuples(result, slot, estate) \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
 #define PGSTREAM_MISSING_OK true

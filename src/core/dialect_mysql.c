@@ -9,6 +9,7 @@
 
 #include "pgstream/core/alloc.h"
 #include "pgstream/core/dialect.h"
+#include "pgstream/core/pushdown.h"
 
 #define TO_SOURCE_ZONE "'+00:00', @@global.time_zone"
 #define FROM_SOURCE_ZONE "@@global.time_zone, '+00:00'"
@@ -504,6 +505,57 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 	return fresh;
 }
 
+static bool
+comparison_constant(Text *sql, const RemoteColumn *column, const char *value)
+{
+	if (column->type_class == CLASS_TEXT)
+		quote_string(sql, value);
+	else
+		text_addf(sql, is_time(column->type_class) ? "'%s'" : "%s", value);
+	return true;
+}
+
+static void
+shape_sql(Text *sql, const RemoteTable *table)
+{
+	text_add(sql, "SELECT column_name, CASE character_set_name WHEN 'utf8mb4' THEN 'UTF8' END, column_type,"
+				  " is_nullable, column_key");
+	from_catalog(sql, "columns", table);
+	text_add(sql, " ORDER BY ordinal_position");
+}
+
+/* Column by column, since concat_ws refuses mixed collations. */
+static void
+row_hash(Text *sql, const RemoteTable *table)
+{
+	text_add(sql, "crc32(concat_ws(','");
+	for (int i = 0; i < table->ncolumns; i++)
+		add_wrapped(sql, ", crc32(CAST(", &table->columns[i], " AS BINARY))");
+	text_add(sql, "))");
+}
+
+static void
+value_bytes(Text *sql, const char *expression)
+{
+	text_addf(sql, "coalesce(length(%s), 0)", expression);
+}
+
+/* FLOAT is left out because its constants are doubles. */
+static const Pushdown pushdown = {
+	.comparable = CLASS_BIT(CLASS_INTEGER) | CLASS_BIT(CLASS_DECIMAL) | CLASS_BIT(CLASS_DATE) |
+				  CLASS_BIT(CLASS_TIMESTAMP) | CLASS_BIT(CLASS_TIMESTAMPTZ) | CLASS_BIT(CLASS_TEXT),
+	.constant = comparison_constant,
+	.count = "count",
+	.sum_as = "",
+	.for_update = "FOR UPDATE",
+	.for_share = "LOCK IN SHARE MODE",
+	.nowait = "NOWAIT",
+	.skip_locked = "SKIP LOCKED",
+	.shape_sql = shape_sql,
+	.row_hash = row_hash,
+	.value_bytes = value_bytes,
+};
+
 const Dialect dialect_mysql = {
 	.name = "mysql",
 	.title = "MySQL or MariaDB",
@@ -574,6 +626,7 @@ const Dialect dialect_mysql = {
 		},
 	.schema_is_database = true,
 	.savepoints = {"SAVEPOINT", "RELEASE SAVEPOINT", "ROLLBACK TO SAVEPOINT"},
+	.pushdown = &pushdown,
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

@@ -9,6 +9,7 @@
 
 #include "pgstream/core/alloc.h"
 #include "pgstream/core/dialect.h"
+#include "pgstream/core/pushdown.h"
 #include "pgstream/core/request.h"
 
 /* Follows a process ID: it is neither the asking one nor a declared bystander. */
@@ -470,6 +471,33 @@ read_fence(const TextRows *results, const Visibility *visibility, OpenList *list
 	return true;
 }
 
+static void
+shape_sql(Text *sql, const RemoteTable *table)
+{
+	Text name = {0};
+
+	dialect_quote_table(&dialect_postgres, &name, table);
+	text_add(
+		sql,
+		"SELECT attname, (SELECT getdatabaseencoding() FROM pg_collation c"
+		" WHERE c.oid = attcollation AND collisdeterministic), atttypid, atttypmod, attnotnull,"
+		" ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = attrelid AND attnum = ANY (indkey) ORDER BY 1)"
+		" FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = to_regclass(");
+	quote_string(sql, name.data);
+	text_add(sql, ") ORDER BY attnum");
+	core_free(name.data);
+}
+
+static const Pushdown pushdown = {
+	.native = true,
+	.count = "count",
+	.for_update = "FOR UPDATE",
+	.for_share = "FOR SHARE",
+	.nowait = "NOWAIT",
+	.skip_locked = "SKIP LOCKED",
+	.shape_sql = shape_sql,
+};
+
 const Dialect dialect_postgres = {
 	.name = "postgres",
 	.title = "PostgreSQL",
@@ -526,6 +554,7 @@ const Dialect dialect_postgres = {
 			NULL,
 		},
 	.savepoints = {"SAVEPOINT", "RELEASE SAVEPOINT", "ROLLBACK TO SAVEPOINT"},
+	.pushdown = &pushdown,
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

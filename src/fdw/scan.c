@@ -1,171 +1,313 @@
 /*
- * scan.c: the wrapper's handler, and a plain scan of a foreign table.
+ * scan.c: the wrapper's handler, and running or explaining a scan's plan.
  *
- * A scan fetches the columns that the query uses, as they arrive, and leaves
- * every condition to the local server.  It moves no position.
+ * A scan moves no position.  It sees no write that comes after its first row,
+ * and none at all by its own statement.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
-#include "catalog/pg_type.h"
+#include "access/xact.h"
+#include "commands/explain.h"
 #include "executor/executor.h"
-#include "foreign/fdwapi.h"
-#include "miscadmin.h"
-#include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
-#include "optimizer/pathnode.h"
-#include "optimizer/planmain.h"
-#include "optimizer/restrictinfo.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
+#include "utils/plancache.h"
 
 #include "discover.h"
 #include "pgstream/compat.h"
-#include "pgstream/remote/projection.h"
-
-#define BUFFER_BYTES ((size_t) 256 * 1024)
-#define STARTUP_COST 100.0
-#define ROW_COST 0.02
-#define ASSUMED_ROWS 1000.0
+#include "read.h"
 
 typedef struct RemoteScan
 {
-	RemoteRelation *relation;
-	Bitmapset	   *unwanted;
-	MemoryContext	context;	/* of one pass over the table */
-	Projection	   *projection; /* NULL before the first pass */
-	const char	   *sql;
-	RemoteCall	   *call; /* NULL before the first row */
-	Rows			rows;
-	size_t			offset;
+	ForeignScanState *node;
+	ScanPlan		  plan;
+	RemoteRelation	 *relation;
+	List			 *values; /* ExprStates of the plan's */
+	SubTransactionId  begun_in;
+	RemoteWatch		 *watch;
+
+	RemoteQuery prepared; /* what all passes share; its "described" is NULL until it is needed */
+	const char *group_by;
+	bool		was_cut_short;
+
+	MemoryContext context; /* of one pass */
+	RemoteQuery	  query;
+	Reader		 *reader; /* NULL between passes */
 } RemoteScan;
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pgstream_fdw_handler);
 
+pg_noreturn static void refuse_stale_plan(const RemoteScan *scan);
+
 static void
-estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+refuse_stale_plan(const RemoteScan *scan)
 {
-	if (rel->tuples < 0)
-		rel->tuples = ASSUMED_ROWS;
-	set_baserel_size_estimates(root, rel);
+	ResetPlanCache();
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("the source of \"%s\" has changed since the statement was planned", scan->relation->name),
+			errhint("Run the statement again."));
+}
+
+static Deparser
+scan_deparser(const RemoteScan *scan)
+{
+	return (Deparser){
+		.described = scan->prepared.described, .varno = scan->plan.varno, .values = scan->plan.values};
+}
+
+static const char *
+lock_clause(const RemoteScan *scan)
+{
+	const Pushdown *pushdown = scan->prepared.described->pushdown;
+	const char	   *lock = pushdown->for_update;
+	const char	   *wait = scan->plan.lock_wait == LockWaitSkip ? pushdown->skip_locked : pushdown->nowait;
+
+	if (scan->plan.lock_strength <= LCS_FORSHARE && pushdown->for_share != NULL)
+		lock = pushdown->for_share;
+	if (scan->plan.lock_strength == LCS_NONE || lock == NULL)
+		return NULL;
+	if (scan->plan.lock_wait == LockWaitBlock)
+		return psprintf(" %s", lock);
+	if (wait == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the source of \"%s\" cannot lock rows without waiting", scan->relation->name),
+				errhint("Leave out NOWAIT or SKIP LOCKED."));
+	return psprintf(" %s %s", lock, wait);
 }
 
 static void
-add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+prepare_aggregate(RemoteScan *scan, const Deparser *deparser)
 {
-	Cost total = STARTUP_COST + rel->tuples * (ROW_COST + rel->baserestrictcost.per_tuple);
+	RemoteRelation *result = palloc(sizeof(RemoteRelation));
+	Text			group_by = {0};
+	RemoteTable	   *table = aggregate_table(deparser, scan->plan.outputs, &group_by);
 
-	add_path(rel, (Path *) pgstream_scan_path(root, rel, STARTUP_COST, total));
-}
-
-/* The plan's private list holds the numbers of the columns that nothing reads. */
-static ForeignScan *
-make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List *targets, List *clauses,
-		  Plan *outer)
-{
-	List	  *conditions = extract_actual_clauses(clauses, false);
-	Bitmapset *used = NULL;
-	List	  *unwanted = NIL;
-
-	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
-	pull_varattnos((Node *) conditions, rel->relid, &used);
-	for (int number = 1; number <= rel->max_attr; number++)
+	if (table == NULL)
+		refuse_stale_plan(scan);
+	*result = *scan->relation;
+	result->desc = CreateTupleDescCopy(scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
+	result->remote_columns = palloc(sizeof(char *) * table->ncolumns);
+	for (int i = 0; i < table->ncolumns; i++)
 	{
-		if (!bms_is_member(number - FirstLowInvalidHeapAttributeNumber, used) &&
-			!bms_is_member(-FirstLowInvalidHeapAttributeNumber, used))
-			unwanted = lappend_int(unwanted, number);
+		result->remote_columns[i] = table->columns[i].name;
+		namestrcpy(&TupleDescAttr(result->desc, i)->attname, table->columns[i].name);
 	}
-	return make_foreignscan(targets, conditions, rel->relid, NIL, unwanted, NIL, NIL, outer);
+	scan->group_by = text_string(&group_by);
+	scan->prepared.table = table;
+	scan->prepared.projection = projection_create(result, table, NULL);
+}
+
+static void
+prepare_rows(RemoteScan *scan, const Deparser *deparser)
+{
+	RemoteQuery *query = &scan->prepared;
+	Bitmapset	*unwanted = NULL;
+	Text		 order = {0};
+	ListCell	*cell;
+
+	foreach(cell, scan->plan.unwanted)
+		unwanted = bms_add_member(unwanted, lfirst_int(cell));
+	query->table = query->described->table;
+	query->projection = projection_create(scan->relation, query->table, unwanted);
+	query->lock = lock_clause(scan);
+	if (!deparse_order(deparser, scan->plan.order, &order))
+		refuse_stale_plan(scan);
+	query->order = order.length > 0 ? order.data : NULL;
+	if (!paging_choose(query, deparser, scan->plan.order))
+		refuse_stale_plan(scan);
+}
+
+static void
+prepare(RemoteScan *scan)
+{
+	MemoryContext outer = MemoryContextSwitchTo(MemoryContextGetParent(scan->context));
+	Deparser	  deparser;
+
+	scan->prepared =
+		(RemoteQuery){.described = describe_cached(scan->relation, false), .limit = scan->plan.limit};
+	deparser = scan_deparser(scan);
+	if (scan->plan.outputs != NIL)
+		prepare_aggregate(scan, &deparser);
+	else
+		prepare_rows(scan, &deparser);
+	MemoryContextSwitchTo(outer);
+}
+
+static char *
+write_conditions(const RemoteScan *scan, NullableDatum *bound)
+{
+	Deparser  deparser = scan_deparser(scan);
+	Text	  sql = {0};
+	ListCell *cell;
+
+	deparser.bound = bound;
+	foreach(cell, list_concat_copy(scan->plan.exact, scan->plan.loose))
+	{
+		Text  one = {0};
+		Match match = deparse_condition(&deparser, lfirst(cell), &one);
+
+		if (match != MATCH_EXACT && foreach_current_index(cell) < list_length(scan->plan.exact))
+			refuse_stale_plan(scan);
+		if (match != MATCH_NONE)
+			text_addf(&sql, "%s%s", sql.length > 0 ? " AND " : "", one.data);
+	}
+	return sql.data;
+}
+
+/*
+ * A stream is faster than a cursor, but the only way to stop it is to hang up.
+ * A remote cursor would not outlive the subtransaction that it was opened in.
+ */
+static bool
+wants_cursor(const RemoteScan *scan)
+{
+	int flags = scan->plan.flags;
+
+	if (!scan->prepared.described->pushdown->native || (flags & PLAN_WRITTEN) != 0 ||
+		scan->begun_in != GetCurrentSubTransactionId())
+		return false;
+	return scan->was_cut_short ||
+		   ((flags & PLAN_FEW_ROWS) == 0 &&
+			((flags & PLAN_MAY_STOP) != 0 || !remote_may_restart(scan->relation->server) ||
+			 option_is_set(&scan->relation->options, OPT_FETCH_SIZE)));
+}
+
+/* With no values bound, the query shows placeholders. */
+static RemoteQuery
+write_query(RemoteScan *scan, NullableDatum *bound)
+{
+	RemoteQuery query;
+
+	if (scan->prepared.described == NULL)
+		prepare(scan);
+	query = scan->prepared;
+	query.where = write_conditions(scan, bound);
+	if (scan->plan.outputs != NIL)
+	{
+		RemoteTable *table = palloc(sizeof(RemoteTable));
+
+		*table = *query.table;
+		table->query = psprintf("%s%s%s%s", table->query, query.where != NULL ? " WHERE " : "",
+								query.where != NULL ? query.where : "", scan->group_by);
+		query.table = table;
+		query.where = NULL;
+	}
+	if (wants_cursor(scan))
+		query.paging = PAGING_CURSOR;
+	return query;
+}
+
+static void
+start_pass(RemoteScan *scan)
+{
+	MemoryContext  outer = MemoryContextSwitchTo(scan->context);
+	NullableDatum *bound = palloc(sizeof(NullableDatum) * list_length(scan->values));
+	ListCell	  *cell;
+
+	foreach(cell, scan->values)
+	{
+		NullableDatum *value = &bound[foreach_current_index(cell)];
+
+		value->value = ExecEvalExpr(lfirst(cell), scan->node->ss.ps.ps_ExprContext, &value->isnull);
+	}
+	scan->query = write_query(scan, bound);
+	scan->reader = reader_start(&scan->query, scan->watch);
+	MemoryContextSwitchTo(outer);
+
+	/* Such a plan has no values that change, so this one reading serves every rescan. */
+	if (scan->plan.flags & PLAN_WRITTEN)
+		reader_spool(scan->reader, true);
+}
+
+static void
+before_write(void *argument)
+{
+	RemoteScan *scan = argument;
+
+	if (scan->reader != NULL)
+		reader_spool(scan->reader, false);
+	else if (scan->plan.flags & PLAN_WRITTEN)
+		start_pass(scan);
 }
 
 static void
 begin_scan(ForeignScanState *node, int flags)
 {
 	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
-	Oid			 view_owner = pgstream_scan_user(plan, node->ss.ps.state);
-	RemoteScan	*scan;
-	ListCell	*cell;
-	Oid			 user;
-	int			 security;
+	RemoteScan	*scan = palloc0(sizeof(RemoteScan));
 
-	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
-		return;
-	scan = palloc0(sizeof(RemoteScan));
+	scan->node = node;
+	scan->plan = scan_plan_unpack(plan->fdw_private);
+	scan->relation = relation_for_user(scan->plan.relid, scan->plan.user);
+	scan->values = ExecInitExprList(plan->fdw_exprs, &node->ss.ps);
+	scan->begun_in = GetCurrentSubTransactionId();
 	scan->context = AllocSetContextCreate(CurrentMemoryContext, "pgstream scan", ALLOCSET_DEFAULT_SIZES);
-	foreach(cell, plan->fdw_private)
-		scan->unwanted = bms_add_member(scan->unwanted, lfirst_int(cell));
 
-	/* Under a view, the user mapping is that of the view's owner. */
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(OidIsValid(view_owner) ? view_owner : user,
-						   security | SECURITY_LOCAL_USERID_CHANGE);
-	scan->relation = remote_relation(RelationGetRelid(node->ss.ss_currentRelation), NULL);
-	SetUserIdAndSecContext(user, security);
+	/* A recheck of one row never reads the table. */
+	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0 && node->ss.ps.state->es_epq_active == NULL)
+		scan->watch = remote_watch(scan->relation->server, before_write, scan);
 	node->fdw_state = scan;
-}
-
-static void
-write_query(RemoteScan *scan)
-{
-	MemoryContext outer = MemoryContextSwitchTo(MemoryContextGetParent(scan->context));
-	RemoteTable	 *table = describe_now(scan->relation);
-	Projection	 *projection = projection_create(scan->relation, table, scan->unwanted);
-	Text		  sql = {0};
-
-	if (projection->nfields == 0)
-		(void) projection_add(projection, "1", (WireField){WIRE_INT8, INT4OID});
-	projection_select(projection, table, &sql);
-	scan->projection = projection;
-	scan->sql = sql.data;
-	MemoryContextSwitchTo(outer);
-}
-
-static void
-start_reading(RemoteScan *scan)
-{
-	MemoryContext outer;
-
-	if (scan->projection == NULL)
-		write_query(scan);
-	outer = MemoryContextSwitchTo(scan->context);
-	scan->rows = (Rows){0};
-	scan->offset = 0;
-	scan->call = remote_call_rows(scan->relation->server, scan->sql, scan->projection->fields,
-								  scan->projection->nfields, &scan->rows, BUFFER_BYTES);
-	(void) remote_call_in_transaction(scan->call, false);
-	MemoryContextSwitchTo(outer);
 }
 
 static TupleTableSlot *
 next_row(ForeignScanState *node)
 {
-	RemoteScan	   *scan = node->fdw_state;
-	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	RemoteScan		*scan = node->fdw_state;
+	TupleTableSlot	*slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	const WireValue *fields;
 
-	if (scan->call == NULL)
-		start_reading(scan);
-	while (scan->offset == scan->rows.bytes.length)
-	{
-		if (remote_call_is_done(scan->call))
-			return slot;
-		scan->rows.bytes.length = scan->offset = 0;
-		scan->rows.count = 0;
-		remote_call_wait(scan->call);
-	}
-	projection_decode(scan->projection, projection_split(scan->projection, &scan->rows, &scan->offset),
-					  slot->tts_values, slot->tts_isnull);
+	if (scan->reader == NULL)
+		start_pass(scan);
+	fields = reader_next(scan->reader);
+	if (fields == NULL)
+		return slot;
+	projection_decode(scan->query.projection, fields, slot->tts_values, slot->tts_isnull);
 	return ExecStoreVirtualTuple(slot);
 }
 
 static void
-stop_reading(ForeignScanState *node)
+end_pass(RemoteScan *scan)
+{
+	Reader *reader = scan->reader;
+
+	scan->reader = NULL;
+	if (reader != NULL)
+		scan->was_cut_short |= reader_stop(reader);
+	MemoryContextReset(scan->context);
+}
+
+static void
+rescan(ForeignScanState *node)
 {
 	RemoteScan *scan = node->fdw_state;
 
-	if (scan == NULL)
-		return;
-	MemoryContextReset(scan->context);
-	scan->call = NULL;
+	if (scan->reader != NULL && (scan->plan.flags & PLAN_WRITTEN) != 0)
+		reader_rewind(scan->reader);
+	else
+		end_pass(scan);
+}
+
+static void
+end_scan(ForeignScanState *node)
+{
+	RemoteScan *scan = node->fdw_state;
+
+	end_pass(scan);
+	if (scan->watch != NULL)
+		remote_unwatch(scan->watch);
+}
+
+static void
+explain_scan(ForeignScanState *node, ExplainState *explain)
+{
+	static const char *const pagings[] = {
+		[PAGING_CURSOR] = "by cursor", [PAGING_KEY] = "by key", [PAGING_SLICES] = "in slices"};
+	RemoteScan *scan = node->fdw_state;
+	RemoteQuery query = write_query(scan, NULL);
+
+	ExplainPropertyText("Remote SQL", paging_sql(&query, NULL, query.limit, 0), explain);
+	if (query.paging != PAGING_NONE)
+		ExplainPropertyText("Remote Paging", pagings[query.paging], explain);
 }
 
 Datum
@@ -173,13 +315,13 @@ pgstream_fdw_handler(PG_FUNCTION_ARGS)
 {
 	FdwRoutine *routine = makeNode(FdwRoutine);
 
-	routine->GetForeignRelSize = estimate_size;
-	routine->GetForeignPaths = add_paths;
-	routine->GetForeignPlan = make_plan;
+	read_add_planner(routine);
 	routine->BeginForeignScan = begin_scan;
 	routine->IterateForeignScan = next_row;
-	routine->ReScanForeignScan = stop_reading;
-	routine->EndForeignScan = stop_reading;
+	routine->ReScanForeignScan = rescan;
+	routine->EndForeignScan = end_scan;
+	routine->ExplainForeignScan = explain_scan;
+	routine->AnalyzeForeignTable = analyze_table;
 	routine->ImportForeignSchema = import_foreign_schema;
 	PG_RETURN_POINTER(routine);
 }

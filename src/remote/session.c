@@ -21,6 +21,82 @@
 /* The servers whose sessions this transaction has touched. */
 static List *touched;
 
+static dlist_head watches = DLIST_STATIC_INIT(watches);
+
+void
+remote_unwatch(RemoteWatch *watch)
+{
+	if (watch->server != NULL)
+		dlist_delete(&watch->node);
+	watch->server = NULL;
+}
+
+static void
+release_watch(void *argument)
+{
+	remote_unwatch(argument);
+}
+
+RemoteWatch *
+remote_watch(RemoteServer *server, void (*before_write)(void *argument), void *argument)
+{
+	RemoteWatch *watch = palloc(sizeof(RemoteWatch));
+
+	*watch = (RemoteWatch){.server = server, .before_write = before_write, .argument = argument};
+	watch->cleanup = (MemoryContextCallback){.func = release_watch, .arg = watch};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &watch->cleanup);
+	dlist_push_tail(&watches, &watch->node);
+	return watch;
+}
+
+static void
+warn_of_write(const RemoteServer *server)
+{
+	dlist_iter iterator;
+
+	dlist_foreach(iterator, &watches)
+	{
+		RemoteWatch *watch = dlist_container(RemoteWatch, node, iterator.cur);
+
+		if (watch->server == server && watch->before_write != NULL)
+			watch->before_write(watch->argument);
+	}
+}
+
+static void
+warn_of_loss(const RemoteServer *server)
+{
+	dlist_iter iterator;
+
+	dlist_foreach(iterator, &watches)
+	{
+		RemoteWatch *watch = dlist_container(RemoteWatch, node, iterator.cur);
+
+		watch->lost |= watch->server == server;
+	}
+}
+
+static bool
+is_being_read(const RemoteServer *server)
+{
+	dlist_iter iterator;
+
+	dlist_foreach(iterator, &watches)
+	{
+		const RemoteWatch *watch = dlist_container(RemoteWatch, node, iterator.cur);
+
+		if (watch->server == server && watch->reading)
+			return true;
+	}
+	return false;
+}
+
+bool
+remote_may_restart(const RemoteServer *server)
+{
+	return !server->session.wrote && !IsolationUsesXactSnapshot();
+}
+
 static void
 reset(Session *session)
 {
@@ -42,6 +118,7 @@ session_lose(RemoteServer *server)
 	bool	 lost = session->lost || wrote || (session->depth > 0 && IsolationUsesXactSnapshot());
 
 	reset(session);
+	warn_of_loss(server);
 	session->lost = lost;
 	session->wrote = wrote;
 }
@@ -91,7 +168,7 @@ static void
 discard_answer(RemoteServer *server)
 {
 	Session *session = &server->session;
-	bool	 may_restart = !session->wrote && !IsolationUsesXactSnapshot();
+	bool	 may_restart = remote_may_restart(server) && !is_being_read(server);
 	int64	 deadline = may_restart ? clock_ms() + DISCARD_MS : WAIT_FOREVER;
 	Rows	 ignored = {0};
 
@@ -243,6 +320,8 @@ session_enter(RemoteCall *call)
 	if (call->housekeeping)
 		return session->link;
 
+	if (call->writes)
+		warn_of_write(server);
 	catch_up(server);
 	if (session->depth == 0)
 		begin(server);

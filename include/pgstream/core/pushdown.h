@@ -56,10 +56,10 @@ typedef struct Pushdown
 	/*
 	 * Set if the driver holds a whole result in memory, so that scans must go
 	 * in pages; the dialect must then have LIMIT and OFFSET.  They write a
-	 * hash of a row that is not negative, and the bytes in one column.
+	 * hash of a row that is not negative, and the bytes in one value, 0 for NULL.
 	 */
 	void (*row_hash)(Text *sql, const RemoteTable *table);
-	void (*column_bytes)(Text *sql, const RemoteColumn *column);
+	void (*value_bytes)(Text *sql, const char *expression);
 } Pushdown;
 
 #endif

@@ -9,6 +9,8 @@
 #ifndef PGSTREAM_REMOTE_REMOTE_H
 #define PGSTREAM_REMOTE_REMOTE_H
 
+#include "lib/ilist.h"
+
 #include "pgstream/base/wait.h"
 #include "pgstream/core/endpoint.h"
 #include "pgstream/core/request.h"
@@ -70,6 +72,27 @@ extern RemoteCall *remote_call_request(RemoteServer *server, const Request *requ
  * once: the rest of a paused one goes to a temporary file when another starts.
  */
 extern RemoteCall *remote_call_in_transaction(RemoteCall *call, bool writes);
+
+/* A reader whose statements must all see the remote transaction in one state. */
+typedef struct RemoteWatch
+{
+	bool reading; /* set by its owner: the transaction is not to be given up to save time */
+	bool lost;	  /* set whenever the transaction ends early; its owner clears it */
+
+	/* private */
+	RemoteServer *server;
+	void (*before_write)(void *argument);
+	void				 *argument;
+	dlist_node			  node;
+	MemoryContextCallback cleanup;
+} RemoteWatch;
+
+/* It lasts until remote_unwatch, or as long as the current memory context.  "before_write" may be NULL, and may read. */
+extern RemoteWatch *remote_watch(RemoteServer *server, void (*before_write)(void *argument), void *argument);
+extern void			remote_unwatch(RemoteWatch *watch);
+
+/* Would nothing be lost by hanging up on the remote transaction, and beginning another? */
+extern bool remote_may_restart(const RemoteServer *server);
 
 /* How many rows a finished call's last statement wrote, or -1. */
 extern int64 remote_call_affected(const RemoteCall *call);

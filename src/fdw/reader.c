@@ -1,0 +1,395 @@
+/*
+ * reader.c: one pass over a query's rows, in bounded memory.
+ *
+ * Pages start small, so that a pass that is cut short has cost little, and
+ * grow.  Once they are full-sized, the source works on the next one while this
+ * one is used.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/buffile.h"
+#include "utils/memutils.h"
+
+#include "read.h"
+
+#define STREAM_BYTES ((size_t) 256 * 1024)
+#define PAGE_BYTES ((int64) 2 * 1024 * 1024)
+#define SLICE_BYTES ((int64) 32 * 1024 * 1024)
+#define FIRST_PAGE_ROWS 32
+#define PAGE_GROWTH 8
+
+/* What a driver spends on a row and on a field, besides their bytes. */
+#define ROW_OVERHEAD 32
+#define FIELD_OVERHEAD 10
+
+/* One statement and its answer. */
+typedef struct Answer
+{
+	MemoryContext context;
+	RemoteCall	 *call; /* NULL once it has all arrived */
+	Rows		  rows; /* the part that has just arrived */
+	int64		  nrows;
+	int64		  nbytes;
+} Answer;
+
+struct Reader
+{
+	const RemoteQuery *query;
+	RemoteServer	  *server;
+	RemoteWatch		  *watch;
+	MemoryContext	   context;
+	bool			   busy; /* stays set if fetching fails */
+
+	Answer pages[2]; /* used in turn */
+	int64  npages;
+	bool   more; /* another page is to follow */
+	int64  page_rows;
+	int64  total_rows;
+
+	const char *cursor;
+	char	   *after;	 /* PAGING_KEY: the condition for the last key that could be written */
+	int64		skipped; /* and the rows read since that key */
+	int64		nslices;
+	int64		expected_rows;
+
+	Rows   current;
+	size_t offset;
+
+	BufFile				 *spool;
+	Text				  unspooled;
+	MemoryContextCallback cleanup;
+};
+
+static const TextRows *
+run(Reader *reader, const char *sql)
+{
+	RemoteCall *call = remote_call_in_transaction(remote_call_text(reader->server, sql), false);
+
+	remote_call_wait(call);
+	return remote_call_results(call);
+}
+
+static int64
+fetch_size(const Reader *reader)
+{
+	const Options *options = &reader->query->described->relation->options;
+
+	return option_is_set(options, OPT_FETCH_SIZE) ? option_number(options, OPT_FETCH_SIZE) : 0;
+}
+
+static void
+count_slices(Reader *reader)
+{
+	const TextRows *size = run(reader, paging_size_sql(reader->query));
+	int64			rows = text_rows_int(size, 0, 0);
+	int64			bytes = text_rows_int(size, 0, 1) +
+				  rows * (ROW_OVERHEAD + FIELD_OVERHEAD * (int64) reader->query->projection->nfields);
+
+	reader->expected_rows = rows;
+	reader->nslices =
+		1 + (fetch_size(reader) > 0 ? Max(rows - 1, 0) / fetch_size(reader) : bytes / SLICE_BYTES);
+}
+
+static void
+close_spool(void *argument)
+{
+	Reader *reader = argument;
+
+	if (reader->spool != NULL)
+		BufFileClose(reader->spool);
+	reader->spool = NULL;
+}
+
+Reader *
+reader_start(const RemoteQuery *query, RemoteWatch *watch)
+{
+	static uint64 ncursors;
+	Reader		 *reader = palloc0(sizeof(Reader));
+
+	reader->query = query;
+	reader->server = query->described->relation->server;
+	reader->watch = watch;
+	reader->context = CurrentMemoryContext;
+	reader->more = true;
+	reader->page_rows = fetch_size(reader) > 0 ? fetch_size(reader) : FIRST_PAGE_ROWS;
+	reader->cleanup = (MemoryContextCallback){.func = close_spool, .arg = reader};
+	MemoryContextRegisterResetCallback(reader->context, &reader->cleanup);
+	for (int i = 0; i < (int) lengthof(reader->pages); i++)
+		reader->pages[i].context =
+			AllocSetContextCreate(reader->context, "pgstream page", ALLOCSET_DEFAULT_SIZES);
+
+	if (query->paging == PAGING_SLICES)
+		count_slices(reader);
+	else if (query->paging == PAGING_CURSOR)
+	{
+		reader->cursor = psprintf("pgstream_" UINT64_FORMAT, ++ncursors);
+		(void) run(reader, psprintf("DECLARE %s NO SCROLL CURSOR FOR %s", reader->cursor,
+									paging_sql(query, NULL, query->limit, 0)));
+	}
+	watch->reading = true;
+	watch->lost = false;
+	return reader;
+}
+
+static Answer *
+last_page(Reader *reader)
+{
+	return &reader->pages[reader->npages % 2];
+}
+
+static char *
+page_sql(const Reader *reader)
+{
+	const RemoteQuery *query = reader->query;
+
+	switch (query->paging)
+	{
+		case PAGING_CURSOR:
+			return psprintf("FETCH " INT64_FORMAT " FROM %s", reader->page_rows, reader->cursor);
+		case PAGING_KEY:
+			return paging_sql(query, reader->after, reader->page_rows, reader->skipped);
+		case PAGING_SLICES:
+			if (reader->nslices > 1)
+				return paging_sql(query, paging_slice(query, reader->npages - 1, reader->nslices), NO_LIMIT,
+								  0);
+			break;
+		case PAGING_NONE:
+			break;
+	}
+	return paging_sql(query, NULL, query->limit, 0);
+}
+
+static void
+ask_for_page(Reader *reader)
+{
+	const RemoteQuery *query = reader->query;
+	bool			   streams = query->paging == PAGING_NONE || query->paging == PAGING_SLICES;
+	Request			   request = {.kind = query->paging == PAGING_CURSOR ? REQUEST_SQL : REQUEST_SELECT,
+								  .fields = query->projection->fields,
+								  .nfields = query->projection->nfields};
+	Answer			  *page;
+	MemoryContext	   outer;
+
+	reader->npages++;
+	page = last_page(reader);
+	MemoryContextReset(page->context);
+	*page = (Answer){.context = page->context};
+	outer = MemoryContextSwitchTo(page->context);
+	request.sql = page_sql(reader);
+	page->call = remote_call_request(reader->server, &request, &page->rows,
+									 streams ? STREAM_BYTES : (size_t) (2 * PAGE_BYTES));
+	(void) remote_call_in_transaction(page->call, false);
+	MemoryContextSwitchTo(outer);
+}
+
+static void
+note_last_key(Reader *reader, Answer *page)
+{
+	const WireValue *row = NULL;
+	MemoryContext	 outer;
+	char			*after;
+
+	for (size_t offset = 0; offset < page->rows.bytes.length;)
+		row = projection_split(reader->query->projection, &page->rows, &offset);
+	if (row == NULL)
+		return;
+	outer = MemoryContextSwitchTo(page->context);
+	after = paging_after(reader->query, row);
+	MemoryContextSwitchTo(outer);
+
+	reader->skipped = after != NULL ? 0 : reader->skipped + page->rows.count;
+	if (after != NULL && reader->after != NULL)
+		pfree(reader->after);
+	if (after != NULL)
+		reader->after = MemoryContextStrdup(reader->context, after);
+}
+
+static void
+check_slices(const Reader *reader)
+{
+	if (reader->nslices > 1 && reader->total_rows != reader->expected_rows)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the source of \"%s\" changed while it was read in slices",
+					   reader->query->described->relation->name),
+				errhint("Run the statement again. If the source's rows differ each time that they are read, "
+						"set the option \"fetch_size\" above their number."));
+}
+
+/* Decide what follows a page that has all arrived.  True if that is worth asking for ahead of need. */
+static bool
+finish_page(Reader *reader, Answer *page)
+{
+	const RemoteQuery *query = reader->query;
+	int64			   fitting = Max(PAGE_BYTES * page->nrows / Max(page->nbytes, 1), 1);
+
+	page->call = NULL;
+	reader->total_rows += page->nrows;
+	if (query->paging == PAGING_SLICES)
+	{
+		reader->more = reader->npages < reader->nslices;
+		if (!reader->more)
+			check_slices(reader);
+		return false;
+	}
+	reader->more = query->paging != PAGING_NONE && page->nrows == reader->page_rows &&
+				   (query->limit == NO_LIMIT || reader->total_rows < query->limit);
+	if (fetch_size(reader) == 0)
+		reader->page_rows = Min(reader->page_rows * PAGE_GROWTH, fitting);
+	return reader->more && query->lock == NULL && reader->npages > 3;
+}
+
+/* The source's next rows, which may be none; NULL at the end.  They last until the next call. */
+static const Rows *
+fetch(Reader *reader)
+{
+	const RemoteQuery *query = reader->query;
+	Answer			  *page = last_page(reader);
+	Wait			   wait;
+
+	if (page->call == NULL && !reader->more)
+		return NULL;
+	if (page->call == NULL)
+		ask_for_page(reader);
+	else if (page->nrows > 0)
+	{
+		page->rows.bytes.length = 0;
+		page->rows.count = 0;
+	}
+	page = last_page(reader);
+	remote_call_wait(page->call);
+
+	/* A first statement may start the transaction anew, but a later one must have the same snapshot. */
+	if (reader->watch->lost && query->paging != PAGING_NONE &&
+		(query->paging != PAGING_KEY || reader->npages > 1))
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("the remote transaction that was reading \"%s\" has been lost",
+					   query->described->relation->name),
+				errhint("Run the statement again."));
+	reader->watch->lost = false;
+
+	page->nrows += page->rows.count;
+	page->nbytes += (int64) page->rows.bytes.length + page->rows.count * ROW_OVERHEAD;
+	if (query->paging == PAGING_KEY)
+		note_last_key(reader, page);
+	if (remote_call_is_done(page->call) && finish_page(reader, page))
+	{
+		ask_for_page(reader);
+		wait_reset(&wait);
+		(void) remote_call_advance(last_page(reader)->call, &wait);
+	}
+	return &page->rows;
+}
+
+static void
+spool_bytes(Reader *reader, char *bytes, size_t length)
+{
+	if (length == 0)
+		return;
+	BufFileWrite(reader->spool, &length, sizeof(length));
+	BufFileWrite(reader->spool, bytes, length);
+}
+
+void
+reader_rewind(Reader *reader)
+{
+	if (BufFileSeek(reader->spool, 0, 0, SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind a temporary file: %m"));
+	reader->current = (Rows){0};
+	reader->offset = 0;
+}
+
+void
+reader_spool(Reader *reader, bool all)
+{
+	bool changeable =
+		reader->more && (reader->query->paging == PAGING_KEY || reader->query->paging == PAGING_SLICES);
+	MemoryContext outer;
+	const Rows	 *rows;
+
+	if (reader->spool != NULL || reader->busy || !(all || changeable))
+		return;
+	outer = MemoryContextSwitchTo(reader->context);
+	reader->busy = true;
+
+	/* It may have to outlive this subtransaction; the memory context closes it. */
+	reader->spool = BufFileCreateTemp(true);
+	text_reserve(&reader->unspooled, 0);
+	if (reader->offset < reader->current.bytes.length)
+		spool_bytes(reader, reader->current.bytes.data + reader->offset,
+					reader->current.bytes.length - reader->offset);
+	reader->current = (Rows){0};
+	reader->offset = 0;
+	while ((rows = fetch(reader)) != NULL)
+	{
+		spool_bytes(reader, rows->bytes.data, rows->bytes.length);
+		CHECK_FOR_INTERRUPTS();
+	}
+	reader_rewind(reader);
+	reader->busy = false;
+	MemoryContextSwitchTo(outer);
+}
+
+static bool
+unspool(Reader *reader)
+{
+	Text  *bytes = &reader->unspooled;
+	size_t length;
+
+	if (BufFileRead(reader->spool, &length, sizeof(length)) == 0)
+		return false;
+	bytes->length = 0;
+	text_reserve(bytes, length);
+	bytes->length = BufFileRead(reader->spool, bytes->data, length);
+	if (bytes->length != length)
+		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("a temporary file of remote rows is too short"));
+	reader->current = (Rows){.bytes = *bytes};
+	return true;
+}
+
+static bool
+refill(Reader *reader)
+{
+	const Rows *rows;
+
+	if (reader->busy)
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("a read of \"%s\" was cut short", reader->query->described->relation->name),
+				errhint("Run the statement again."));
+	CHECK_FOR_INTERRUPTS();
+	reader->current = (Rows){0};
+	reader->offset = 0;
+	if (reader->spool != NULL)
+		return unspool(reader);
+	reader->busy = true;
+	rows = fetch(reader);
+	reader->busy = false;
+	if (rows != NULL)
+		reader->current = *rows;
+	return rows != NULL;
+}
+
+const WireValue *
+reader_next(Reader *reader)
+{
+	while (reader->offset == reader->current.bytes.length)
+	{
+		if (!refill(reader))
+			return NULL;
+	}
+	return projection_split(reader->query->projection, &reader->current, &reader->offset);
+}
+
+bool
+reader_stop(Reader *reader)
+{
+	RemoteCall	 *call = last_page(reader)->call;
+	MemoryContext outer = MemoryContextSwitchTo(reader->context);
+
+	if (call != NULL)
+		remote_call_abandon(call);
+	if (reader->cursor != NULL && !reader->watch->lost && !reader->busy)
+		(void) run(reader, psprintf("CLOSE %s", reader->cursor));
+	MemoryContextSwitchTo(outer);
+	return call != NULL;
+}
