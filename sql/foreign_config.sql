@@ -22,6 +22,14 @@ SET ROLE visitor;
 TABLE t;
 TABLE settings;
 
+-- A prepared statement asks again each time.
+SET ROLE keeper;
+ALTER FOREIGN TABLE t OPTIONS (SET options_query $$SELECT current_setting('my.choice') AS table_name$$);
+PREPARE chosen AS SELECT id FROM t WHERE id > 0;
+BEGIN;
+SET LOCAL my.choice = 'one' \; EXECUTE chosen \; SET LOCAL my.choice = 'three' \; EXECUTE chosen;
+COMMIT;
+
 -- The caller's search_path and temporary tables do not change what it means.
 SET ROLE keeper;
 ALTER FOREIGN TABLE t OPTIONS (SET options_query $$SELECT lower('TWO') AS table_name$$);

@@ -8,11 +8,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "executor/spi.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/plancache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -33,7 +35,18 @@ typedef struct Asker
 	OptionPlace place;
 } Asker;
 
+typedef struct LeftAnswers
+{
+	Oid			   relid;
+	TimestampTz	   statement;
+	OptionsAnswers answers;
+} LeftAnswers;
+
 static int nesting;
+
+/* At most one for each table, in "left_context", which goes with the transaction. */
+static List			*left;
+static MemoryContext left_context;
 
 static void
 name_asker(void *argument)
@@ -167,4 +180,68 @@ options_resolve(Oid serverid, Oid relid, OptionsAnswers *answers)
 			  &(Asker){"foreign table", get_rel_name(relid), relation_owner(relid), PLACE_TABLE_QUERY},
 			  table_sql, &answers->table);
 	return options;
+}
+
+static void
+forget_left(void *argument)
+{
+	left = NIL;
+	left_context = NULL;
+}
+
+static OptionsAnswer
+copy_answer(OptionsAnswer answer)
+{
+	answer.sql = answer.sql != NULL ? pstrdup(answer.sql) : NULL;
+	for (int id = 0; id < OPT_COUNT; id++)
+	{
+		if (answer.options.values[id] != NULL)
+			answer.options.values[id] = pstrdup(answer.options.values[id]);
+	}
+	return answer;
+}
+
+void
+options_answers_leave(Oid relid, const OptionsAnswers *answers)
+{
+	static MemoryContextCallback cleanup = {.func = forget_left};
+	MemoryContext				 outer;
+	LeftAnswers					*entry;
+
+	if (answers->server.sql == NULL && answers->table.sql == NULL)
+		return;
+	(void) options_answers_take(relid);
+	if (left_context == NULL)
+	{
+		left_context = AllocSetContextCreate(TopTransactionContext, "pgstream options", ALLOCSET_SMALL_SIZES);
+		MemoryContextRegisterResetCallback(left_context, &cleanup);
+	}
+	outer = MemoryContextSwitchTo(left_context);
+	entry = palloc(sizeof(LeftAnswers));
+	*entry = (LeftAnswers){relid,
+						   GetCurrentStatementStartTimestamp(),
+						   {copy_answer(answers->server), copy_answer(answers->table)}};
+	left = lappend(left, entry);
+	MemoryContextSwitchTo(outer);
+}
+
+OptionsAnswers
+options_answers_take(Oid relid)
+{
+	OptionsAnswers answers = {0};
+	ListCell	  *cell;
+
+	foreach(cell, left)
+	{
+		const LeftAnswers *entry = lfirst(cell);
+
+		if (entry->relid != relid)
+			continue;
+		if (entry->statement == GetCurrentStatementStartTimestamp())
+			answers = (OptionsAnswers){copy_answer(entry->answers.server), copy_answer(entry->answers.table)};
+		left = foreach_delete_current(left, cell);
+	}
+	if (left == NIL && left_context != NULL)
+		MemoryContextDelete(left_context);
+	return answers;
 }

@@ -50,8 +50,8 @@ acquire_rows(Relation relation, int level, HeapTuple *rows, int capacity, double
 	const WireValue *fields;
 
 	MemoryContextSwitchTo(context);
-	query.described =
-		describe_cached(relation_for_user(RelationGetRelid(relation), relation->rd_rel->relowner), false);
+	query.described = describe_cached(
+		relation_for_user(RelationGetRelid(relation), relation->rd_rel->relowner, false), false);
 	query.table = query.described->table;
 	query.projection = projection_create(query.described->relation, query.table, NULL);
 	(void) paging_choose(&query, &(Deparser){.described = query.described}, NIL);

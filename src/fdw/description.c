@@ -35,7 +35,7 @@ typedef struct CacheEntry
 static HTAB *cache;
 
 RemoteRelation *
-relation_for_user(Oid relid, Oid user)
+relation_for_user(Oid relid, Oid user, bool planning)
 {
 	RemoteRelation *relation;
 	Oid				current;
@@ -43,7 +43,7 @@ relation_for_user(Oid relid, Oid user)
 
 	GetUserIdAndSecContext(&current, &security);
 	SetUserIdAndSecContext(OidIsValid(user) ? user : current, security | SECURITY_LOCAL_USERID_CHANGE);
-	relation = remote_relation(relid, NULL);
+	relation = remote_relation_to_scan(relid, planning);
 	SetUserIdAndSecContext(current, security);
 	return relation;
 }

@@ -188,7 +188,7 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	planned->plan = (ScanPlan){.relid = relid, .user = rel->userid, .varno = rel->relid, .limit = NO_LIMIT};
 	planned->plan.flags = statement_flags(root, rel->serverid);
 	choose_lock(root, &planned->plan);
-	planned->relation = relation_for_user(relid, rel->userid);
+	planned->relation = relation_for_user(relid, rel->userid, true);
 
 	if (rel->tuples < 0)
 		rel->tuples = ASSUMED_ROWS;

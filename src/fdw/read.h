@@ -27,7 +27,7 @@ typedef struct Described
 } Described;
 
 /* As "user" reaches it, which under a view is the view's owner.  InvalidOid means the current user. */
-extern RemoteRelation *relation_for_user(Oid relid, Oid user);
+extern RemoteRelation *relation_for_user(Oid relid, Oid user, bool planning);
 
 extern Described  *describe_cached(const RemoteRelation *relation, bool planning);
 extern const char *described_encoding(const Described *described, const RemoteColumn *column);

@@ -238,7 +238,7 @@ begin_scan(ForeignScanState *node, int flags)
 
 	scan->node = node;
 	scan->plan = scan_plan_unpack(plan->fdw_private);
-	scan->relation = relation_for_user(scan->plan.relid, scan->plan.user);
+	scan->relation = relation_for_user(scan->plan.relid, scan->plan.user, false);
 	scan->values = ExecInitExprList(plan->fdw_exprs, &node->ss.ps);
 	scan->begun_in = GetCurrentSubTransactionId();
 	scan->context = AllocSetContextCreate(CurrentMemoryContext, "pgstream scan", ALLOCSET_DEFAULT_SIZES);

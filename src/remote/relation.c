@@ -96,6 +96,17 @@ remote_relation(Oid relid, const Options *own)
 }
 
 RemoteRelation *
+remote_relation_to_scan(Oid relid, bool planning)
+{
+	RemoteRelation *relation =
+		load_relation(relid, NULL, planning ? (OptionsAnswers){0} : options_answers_take(relid));
+
+	if (planning)
+		options_answers_leave(relid, &relation->answers);
+	return relation;
+}
+
+RemoteRelation *
 remote_relation_on(Oid serverid, const char *name)
 {
 	RemoteRelation *relation = palloc0(sizeof(RemoteRelation));

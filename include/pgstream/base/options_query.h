@@ -25,4 +25,8 @@ typedef struct OptionsAnswers
  */
 extern Options options_resolve(Oid serverid, Oid relid, OptionsAnswers *answers);
 
+/* So that a scan asks once: its planner leaves the answers, and its executor takes them if it is the same statement. */
+extern void			  options_answers_leave(Oid relid, const OptionsAnswers *answers);
+extern OptionsAnswers options_answers_take(Oid relid);
+
 #endif

@@ -28,6 +28,9 @@ typedef struct RemoteRelation
 /* "own" overrides the table's options, and may be NULL.  Checks no privilege. */
 extern RemoteRelation *remote_relation(Oid relid, const Options *own);
 
+/* The same for a scan, whose planner and executor share one run of each options_query. */
+extern RemoteRelation *remote_relation_to_scan(Oid relid, bool planning);
+
 /* A remote table that has no local relation, and so no "desc". */
 extern RemoteRelation *remote_relation_on(Oid serverid, const char *name);
 
