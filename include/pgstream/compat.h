@@ -62,6 +62,7 @@
 	object_aclcheck(ForeignServerRelationId, server, role, mode)
 #define pgstream_check_query_permissions(query) \
 	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define pgstream_result_user(result, estate) ExecGetResultRelCheckAsUser(result, estate)
 #define pgstream_insert_index_tuples(result, slot, estate) \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
 #define PGSTREAM_MISSING_OK ((Node *) &(ErrorSaveContext){.type = T_ErrorSaveContext})
@@ -69,6 +70,11 @@
 #define pgstream_database_aclcheck(database, role, mode) pg_database_aclcheck(database, role, mode)
 #define pgstream_server_aclcheck(server, role, mode) pg_foreign_server_aclcheck(server, role, mode)
 #define pgstream_check_query_permissions(query) ExecCheckRTPerms((query)->rtable, true)
+#define pgstream_result_user(result, estate) \
+	(exec_rt_fetch( \
+		 ((result)->ri_RootResultRelInfo ? (result)->ri_RootResultRelInfo : (result))->ri_RangeTableIndex, \
+		 estate) \
+		 ->checkAsUser)
 #define pgstream_insert_index_tuples(result, slot, estate) \
 	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
 #define PGSTREAM_MISSING_OK true

@@ -5,11 +5,13 @@
  * server's own zone is that of its DATETIME values.
  */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "pgstream/core/alloc.h"
 #include "pgstream/core/dialect.h"
 #include "pgstream/core/pushdown.h"
+#include "pgstream/core/writing.h"
 
 #define TO_SOURCE_ZONE "'+00:00', @@global.time_zone"
 #define FROM_SOURCE_ZONE "@@global.time_zone, '+00:00'"
@@ -556,6 +558,70 @@ static const Pushdown pushdown = {
 	.value_bytes = value_bytes,
 };
 
+/* A string would be compared with a key as a double, and stored in BIT as its bytes. */
+static void
+placeholder(Text *sql, const RemoteColumn *column)
+{
+	if (column->type_class == CLASS_DECIMAL)
+		text_addf(sql, "CAST(? AS DECIMAL(65, %d))", column->scale);
+	else if (column->type_class == CLASS_BITS)
+		text_add(sql, "CAST(conv(?, 2, 10) AS UNSIGNED)");
+	else
+		text_add_char(sql, '?');
+}
+
+/* What strict mode lets pass. */
+static const char *
+misfit(const RemoteColumn *column, WireValue value)
+{
+	const char *type = column->type_name;
+	bool		ends_in_space = value.length > 0 && value.data[value.length - 1] == ' ';
+
+	if (str_take(&type, "binary("))
+		return value.length < strtol(type, NULL, 10) ? "It would be padded with zero bytes." : NULL;
+	if (str_take(&type, "year"))
+		return value.length <= 2 && value.data[0] != '0' ? "It would be given a century." : NULL;
+	if (ends_in_space && (str_take(&type, "char(") || str_take(&type, "enum(") || str_take(&type, "set(") ||
+						  (str_same(type, "tinytext") && value.length > UINT8_MAX) ||
+						  (str_same(type, "text") && value.length > UINT16_MAX)))
+		return "Its trailing spaces would be lost.";
+	if (column->type_class == CLASS_FLOAT && strchr(type, ',') != NULL)
+	{
+		const char *point = strchr(value.data, '.');
+		const char *exponent = strchr(value.data, 'e');
+		long		digits = point != NULL ? (long) strcspn(point + 1, "e") : 0;
+
+		if (digits - (exponent != NULL ? strtol(exponent + 1, NULL, 10) : 0) > column->scale)
+			return "It would be rounded.";
+	}
+	return NULL;
+}
+
+/* MariaDB has INSERT ... RETURNING from 10.5 on. */
+static void
+traits_sql(Text *sql, const RemoteTable *table)
+{
+	text_add(sql, "SELECT NULL, count(DISTINCT index_name) = 1,"
+				  " version() NOT LIKE '%MariaDB%' OR version() REGEXP '^(5|10[.][0-4])[.]',"
+				  " CASE WHEN @@global.time_zone <> 'SYSTEM' THEN @@global.time_zone"
+				  " WHEN @@system_time_zone = 'UTC' THEN 'UTC' END");
+	from_catalog(sql, "statistics", table);
+	text_add(sql, " AND non_unique = 0");
+}
+
+/* INSERT IGNORE would turn every other fault into a warning too. */
+static const DialectWriting writing = {
+	.rows = ROWS_VALUES,
+	.upsert = UPSERT_DUPLICATE_KEY,
+	.skip = SKIP_ON_FAULT,
+	.max_parameters = 6000,
+	.default_row = "() VALUES ()",
+	.insert_returning = true,
+	.placeholder = placeholder,
+	.misfit = misfit,
+	.traits_sql = traits_sql,
+};
+
 const Dialect dialect_mysql = {
 	.name = "mysql",
 	.title = "MySQL or MariaDB",
@@ -579,13 +645,16 @@ const Dialect dialect_mysql = {
 	.database_attribute = "DATABASE",
 	.user_attribute = "UID",
 	.password_attribute = "PWD",
-	.fixed_attributes = (const char *const[]){"CHARSET", "utf8mb4", "TCPIP", "1", "NOLOCALINFILE", "1", NULL},
+
+	/* With OPTION 2, an UPDATE counts the rows that it matches, changed or not. */
+	.fixed_attributes =
+		(const char *const[]){"OPTION", "2", "CHARSET", "utf8mb4", "TCPIP", "1", "NOLOCALINFILE", "1", NULL},
 	.odbc_drivers = (const char *const[]){"MariaDB", "MySQL", NULL},
 	.odbc_package = "odbc-mariadb",
 	.session_sql =
 		(const char *const[]){
 			"SET character_set_client = utf8mb4, character_set_connection = utf8mb4, character_set_results = utf8mb4,"
-			" time_zone = '+00:00', autocommit = 1, sql_mode = 'STRICT_ALL_TABLES',"
+			" time_zone = '+00:00', autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO',"
 			" sql_select_limit = 18446744073709551615,"
 			" sql_auto_is_null = 0, max_sort_length = 8192 /*!80003 , information_schema_stats_expiry = 0 */",
 			"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
@@ -593,6 +662,22 @@ const Dialect dialect_mysql = {
 		},
 	.faults =
 		(const DialectFault[]){
+			{1062, "23505"},
+			{1586, "23505"}, /* duplicate key */
+			{1048, "23502"},
+			{1364, "23502"}, /* NULL, no default */
+			{1451, "23503"},
+			{1452, "23503"}, /* foreign key */
+			{3819, "23514"},
+			{4025, "23514"}, /* CHECK */
+			{1264, "22003"},
+			{1406, "22001"},
+			{1292, "22007"},
+			{1265, "22P02"},
+			{1366, "22P02"}, /* out of range, too long, not of the type */
+			{1644, "P0001"}, /* SIGNAL */
+			{1290, "25006"},
+			{1792, "25006"}, /* read-only */
 			{1040, "53300"},
 			{1203, "53300"},
 			{1226, "53300"}, /* too many connections */
@@ -627,6 +712,7 @@ const Dialect dialect_mysql = {
 	.schema_is_database = true,
 	.savepoints = {"SAVEPOINT", "RELEASE SAVEPOINT", "ROLLBACK TO SAVEPOINT"},
 	.pushdown = &pushdown,
+	.writing = &writing,
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

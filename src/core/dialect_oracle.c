@@ -387,7 +387,6 @@ const Dialect dialect_oracle = {
 			.upsert = UPSERT_MERGE,
 			.skip = SKIP_ON_FAULT,
 			.max_rows = 100,
-			.lock_clause = " FOR UPDATE",
 			.integers_as_text = true,
 			.empty_is_null = true,
 			.placeholder = placeholder,

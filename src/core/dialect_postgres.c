@@ -10,6 +10,7 @@
 #include "pgstream/core/alloc.h"
 #include "pgstream/core/dialect.h"
 #include "pgstream/core/pushdown.h"
+#include "pgstream/core/writing.h"
 #include "pgstream/core/request.h"
 
 /* Follows a process ID: it is neither the asking one nor a declared bystander. */
@@ -498,6 +499,30 @@ static const Pushdown pushdown = {
 	.shape_sql = shape_sql,
 };
 
+/* COPY passes over rules, refuses row security, and overrides GENERATED ALWAYS.  A zone such as "+02" is POSIX's. */
+static void
+traits_sql(Text *sql, const RemoteTable *table)
+{
+	text_add(
+		sql,
+		"SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity"
+		" AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attidentity = 'a'),"
+		" NULL, NULL, substring(current_setting('TimeZone') FROM '^[A-Za-z].*') FROM pg_class c WHERE oid = ");
+	add_regclass(sql, table);
+}
+
+static const DialectWriting writing = {
+	.rows = ROWS_VALUES,
+	.upsert = UPSERT_ON_CONFLICT,
+	.skip = SKIP_ON_CONFLICT,
+	.default_row = "DEFAULT VALUES",
+	.numbered_parameters = true,
+	.insert_returning = true,
+	.update_returning = true,
+	.truncates = true,
+	.traits_sql = traits_sql,
+};
+
 const Dialect dialect_postgres = {
 	.name = "postgres",
 	.title = "PostgreSQL",
@@ -555,6 +580,7 @@ const Dialect dialect_postgres = {
 		},
 	.savepoints = {"SAVEPOINT", "RELEASE SAVEPOINT", "ROLLBACK TO SAVEPOINT"},
 	.pushdown = &pushdown,
+	.writing = &writing,
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

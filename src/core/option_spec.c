@@ -41,6 +41,8 @@ const OptionSpec option_specs[OPT_COUNT] = {
 	[OPT_ZERO_DATES] = {"zero_dates", TYPE_KEYWORD, INHERITED, "null", KEYWORDS("null", "error")},
 	[OPT_NUL_BYTES] = {"nul_bytes", TYPE_KEYWORD, INHERITED, "error", KEYWORDS("error", "strip")},
 
+	[OPT_BATCH_SIZE] = {"batch_size", TYPE_INTEGER, INHERITED, .min = 1, .max = 10000000},
+
 	[OPT_QUERY_COL] = {"query_col", TYPE_LIST, .places = INHERITED},
 	[OPT_POSITION_KEY] = {"position_key", TYPE_TEXT, PER_SOURCE, .alias = "sqlstream_position_key"},
 	[OPT_POLLING_INTERVAL] = {"polling_interval", TYPE_MILLISECONDS, INHERITED, "1s", .min = 1,
@@ -54,7 +56,7 @@ const OptionSpec option_specs[OPT_COUNT] = {
 	[OPT_REMEMBER_LIMIT] = {"remember_limit", TYPE_INTEGER, INHERITED, "2000", .min = 1, .max = 100000},
 
 	[OPT_START] = {"start", TYPE_TEXT, .places = PLACE_PUMP},
-	[OPT_MODE] = {"mode", TYPE_KEYWORD, PLACE_PUMP, "insert", KEYWORDS("insert", "merge")},
+	[OPT_MODE] = {"mode", TYPE_KEYWORD, PLACE_TABLE | PLACE_PUMP, "insert", KEYWORDS("insert", "merge")},
 	[OPT_TRANSACTION_ROW_LIMIT] = {"transaction_row_limit", TYPE_INTEGER, INHERITED, .max = MAX_AMOUNT,
 								   .none = OPTION_UNLIMITED},
 	[OPT_TRANSACTION_ROWTIME_LIMIT] = {"transaction_rowtime_limit", TYPE_MILLISECONDS, INHERITED, "1s",

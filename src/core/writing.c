@@ -78,8 +78,8 @@ add_selects(Builder *builder, int nrows)
 	}
 }
 
-static bool
-is_key(const WriteShape *shape, const RemoteColumn *column)
+bool
+write_is_key(const WriteShape *shape, const RemoteColumn *column)
 {
 	for (int i = 0; i < shape->nkeys; i++)
 	{
@@ -99,7 +99,7 @@ add_assignments(const Builder *builder, const char *clause, const char *before, 
 	{
 		const RemoteColumn *column = builder->shape->columns[i];
 
-		if (is_key(builder->shape, column))
+		if (write_is_key(builder->shape, column))
 			continue;
 		add_name(builder, any ? ", " : clause, column);
 		text_add(builder->sql, " = ");

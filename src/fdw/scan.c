@@ -14,6 +14,7 @@
 #include "utils/plancache.h"
 
 #include "discover.h"
+#include "modify.h"
 #include "pgstream/compat.h"
 #include "read.h"
 
@@ -323,5 +324,6 @@ pgstream_fdw_handler(PG_FUNCTION_ARGS)
 	routine->ExplainForeignScan = explain_scan;
 	routine->AnalyzeForeignTable = analyze_table;
 	routine->ImportForeignSchema = import_foreign_schema;
+	modify_add_callbacks(routine);
 	PG_RETURN_POINTER(routine);
 }

@@ -94,6 +94,20 @@ remote_call_in_transaction(RemoteCall *call, bool writes)
 	return call;
 }
 
+RemoteCall *
+remote_call_of_backlog(RemoteCall *call, const RemoteBacklog *backlog)
+{
+	call->backlog = backlog;
+	call->in_transaction = call->writes = true;
+	return call;
+}
+
+void
+remote_call_tolerate(RemoteCall *call, int sqlerrcode)
+{
+	call->tolerated = sqlerrcode;
+}
+
 int64
 remote_call_affected(const RemoteCall *call)
 {
@@ -181,8 +195,9 @@ static void
 fail(RemoteCall *call, DriverStatus status, CoreError *error)
 {
 	bool rolled_back = call->server->driver == &odbc_driver && strncmp(error->sqlstate, "40", 2) == 0;
+	bool commits = call->request.kind == REQUEST_COMMIT && call->server->session.wrote;
 
-	if (status == DRIVER_BROKEN && call->request.kind == REQUEST_COMMIT && call->server->session.wrote)
+	if (status == DRIVER_BROKEN && commits)
 	{
 		strlcpy(error->sqlstate, "08007", sizeof(error->sqlstate));
 		error->hint = "The remote transaction may have committed. Check before you run it again.";
@@ -193,6 +208,8 @@ fail(RemoteCall *call, DriverStatus status, CoreError *error)
 		session_lose(call->server);
 	else if (call->in_transaction)
 		release(call);
+	if (call->writes || commits)
+		remote_raise_write(call->server, error);
 	remote_raise(call->server, error, false);
 }
 
@@ -216,6 +233,9 @@ run_statement(RemoteCall *call)
 	else if (status == DRIVER_FAILED && call->script.may_fail[call->current] &&
 			 !fault_is_transient(sqlstate_code(error.sqlstate)))
 		call->results[call->current].nrows = -1;
+	else if (status == DRIVER_FAILED && call->tolerated != 0 &&
+			 sqlstate_code(error.sqlstate) == call->tolerated)
+		connection->affected = 0;
 	else if (status == DRIVER_FAILED || status == DRIVER_BROKEN)
 	{
 		if (status == DRIVER_BROKEN)
@@ -242,7 +262,7 @@ advance(RemoteCall *call, Wait *wait)
 {
 	if (call->lost)
 		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("a read from server \"%s\" was cut short", call->server->name),
+				errmsg("a statement on server \"%s\" was cut short", call->server->name),
 				errhint("Run the statement again."));
 	while (call->current < call->script.count)
 	{

@@ -31,6 +31,9 @@ struct RemoteCall
 	BufFile *spool;		   /* the rest of its rows, once another call has needed the connection */
 	bool	 lost;		   /* it ended in a fault, or its connection was closed under it */
 
+	const RemoteBacklog *backlog;	/* that it writes, or NULL */
+	int					 tolerated; /* an error code, or 0 */
+
 	Link *link;
 	bool  may_retry; /* the link was an idle one, and has not answered yet */
 	int	  current;

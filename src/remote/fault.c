@@ -64,3 +64,29 @@ remote_raise(const RemoteServer *server, const CoreError *error, bool connecting
 		raised.hint = next_step(sqlstate_code(error->sqlstate), connecting);
 	report_error(&raised);
 }
+
+static const char *
+next_step_in_writing(int code)
+{
+	if (code == ERRCODE_INSUFFICIENT_PRIVILEGE)
+		return "Grant the remote user the right to make this change.";
+	if (code == ERRCODE_READ_ONLY_SQL_TRANSACTION)
+		return "Point the server's \"uri\" option at a database that takes writes.";
+	if (ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION ||
+		ERRCODE_TO_CATEGORY(code) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+		return "Correct the row, or the remote table's definition.";
+	return next_step(code, false);
+}
+
+void
+remote_raise_write(const RemoteServer *server, const CoreError *error)
+{
+	CoreError raised = *error;
+
+	raised.message = psprintf("could not write to server \"%s\": %s", server->name,
+							  make_safe(error->message, server->endpoint.password));
+	raised.detail = make_safe(error->detail, server->endpoint.password);
+	if (raised.hint == NULL)
+		raised.hint = next_step_in_writing(sqlstate_code(error->sqlstate));
+	report_error(&raised);
+}

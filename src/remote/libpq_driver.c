@@ -39,6 +39,8 @@ typedef struct LibpqConnection
 	bool		  in_transaction;
 	bool		  describing;
 	bool		  sent;
+	Text		  input; /* for COPY FROM STDIN, until the server asks for it */
+	bool		  input_queued;
 	bool		  copying;
 	bool		  header_due;
 	bool		  failed;
@@ -224,11 +226,17 @@ libpq_send(Connection *connection, const Request *request)
 		link->fields[i] = request->fields[i];
 	link->describing = request->kind == REQUEST_DESCRIBE;
 	link->failed = false;
+	link->input = (Text){0};
 	link->base.affected = -1;
 	if (request->kind == REQUEST_BEGIN || request->kind == REQUEST_COMMIT)
 		link->in_transaction = request->kind == REQUEST_BEGIN;
 
-	if (request->kind == REQUEST_SELECT && request->nfields > 0)
+	if (request->kind == REQUEST_COPY)
+	{
+		text_add_bytes(&link->input, request->parameters->value.data, request->parameters->value.length);
+		link->sent = PQsendQuery(link->conn, request->sql) == 1;
+	}
+	else if (request->kind == REQUEST_SELECT && request->nfields > 0)
 		link->sent = PQsendQuery(link->conn,
 								 psprintf("SELECT * FROM (%s) q LIMIT 0; COPY (%s) TO STDOUT (FORMAT binary)",
 										  request->sql, request->sql)) == 1;
@@ -248,6 +256,7 @@ note_failure(LibpqConnection *link)
 {
 	const char *state = PQresultErrorField(link->result, PG_DIAG_SQLSTATE);
 	const char *message = PQresultErrorField(link->result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *detail = PQresultErrorField(link->result, PG_DIAG_MESSAGE_DETAIL);
 
 	if (link->failed)
 		return;
@@ -256,6 +265,10 @@ note_failure(LibpqConnection *link)
 		(void) broken(link, "08006", &link->failure);
 	else
 		(void) core_fail(&link->failure, state, NULL, "%s", message);
+
+	/* Of a broken constraint, it tells which row. */
+	if (state != NULL && strncmp(state, "23", 2) == 0 && detail != NULL)
+		link->failure.detail = pstrdup(detail);
 }
 
 static void
@@ -323,6 +336,20 @@ add_copied_row(LibpqConnection *link, int length, Rows *rows)
 	rows->count++;
 }
 
+/* libpq buffers what the socket does not take. */
+static bool
+send_input(LibpqConnection *link)
+{
+	if (link->input.data == NULL)
+	{
+		link->failed = !core_fail(&link->failure, "0A000", NULL, "the statement asked for input");
+		return false;
+	}
+	link->input_queued = true;
+	return PQputCopyData(link->conn, link->input.data, (int) link->input.length) == 1 &&
+		   PQputCopyEnd(link->conn, NULL) == 1;
+}
+
 /* Use up what libpq has read.  DRIVER_WAIT if that was not enough. */
 static DriverStatus
 take_input(LibpqConnection *link, Rows *rows, size_t max_bytes)
@@ -376,8 +403,8 @@ take_input(LibpqConnection *link, Rows *rows, size_t max_bytes)
 				note_failure(link);
 				break;
 			default:
-				link->failed = !core_fail(&link->failure, "0A000", NULL, "the statement asked for input");
-				return DRIVER_BROKEN;
+				if (!send_input(link))
+					return DRIVER_BROKEN;
 		}
 	}
 }
@@ -407,6 +434,10 @@ libpq_receive(Connection *connection, Rows *rows, size_t max_bytes, CoreError *e
 	while (status == DRIVER_WAIT && is_readable(link));
 	MemoryContextSwitchTo(outer);
 
+	/* Flushing can read too, so COPY's data is left for the next call to push. */
+	if (status == DRIVER_WAIT && link->input_queued)
+		unsent = 1;
+	link->input_queued = false;
 	if (status == DRIVER_WAIT)
 		return wait_on(link, WL_SOCKET_READABLE | (unsent ? WL_SOCKET_WRITEABLE : 0));
 	if (status == DRIVER_FAILED && (PQtransactionStatus(link->conn) == PQTRANS_IDLE) == link->in_transaction)
@@ -415,6 +446,7 @@ libpq_receive(Connection *connection, Rows *rows, size_t max_bytes, CoreError *e
 		return broken(link, "08006", error);
 	*error = link->failure;
 	error->message = link->failed ? pstrdup(error->message) : NULL;
+	error->detail = link->failed && error->detail != NULL ? pstrdup(error->detail) : NULL;
 	(void) wait_on(link, WL_SOCKET_READABLE);
 	return status;
 }

@@ -73,5 +73,6 @@ extern void link_close_idle(RemoteServer *server, int64 due_by_ms);
 
 /* Raise a fault of the server's, with a next step and without the password. */
 pg_noreturn extern void remote_raise(const RemoteServer *server, const CoreError *error, bool connecting);
+pg_noreturn extern void remote_raise_write(const RemoteServer *server, const CoreError *error);
 
 #endif

@@ -97,6 +97,61 @@ remote_may_restart(const RemoteServer *server)
 	return !server->session.wrote && !IsolationUsesXactSnapshot();
 }
 
+/* Of all servers, the oldest first. */
+static dlist_head backlogs = DLIST_STATIC_INIT(backlogs);
+
+void
+remote_backlog_add(RemoteBacklog *backlog)
+{
+	if (backlog->listed)
+		return;
+
+	/* Readers are warned now, since what they read later would flush it.  So does any new reader. */
+	warn_of_write(backlog->server);
+	dlist_push_tail(&backlogs, &backlog->node);
+	backlog->listed = true;
+}
+
+void
+remote_backlog_remove(RemoteBacklog *backlog)
+{
+	if (backlog->listed)
+		dlist_delete(&backlog->node);
+	backlog->listed = false;
+}
+
+/* Their memory may outlast the abort. */
+static void
+drop_backlogs(int from_level)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &backlogs)
+	{
+		RemoteBacklog *backlog = dlist_container(RemoteBacklog, node, iter.cur);
+
+		if (backlog->level >= from_level)
+			remote_backlog_remove(backlog);
+	}
+}
+
+/* Write the server's backlogs that are older than the call's own.  None is of a deeper subtransaction than that. */
+static void
+flush_backlogs(const RemoteCall *call)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &backlogs)
+	{
+		RemoteBacklog *backlog = dlist_container(RemoteBacklog, node, iter.cur);
+
+		if (backlog == call->backlog)
+			return;
+		if (backlog->server == call->server)
+			backlog->flush(backlog);
+	}
+}
+
 static void
 reset(Session *session)
 {
@@ -240,9 +295,11 @@ at_transaction_end(XactEvent event, void *argument)
 					errmsg("cannot PREPARE a transaction that has written to server \"%s\"", server->name),
 					errhint("End the transaction with COMMIT."));
 
-		/* So that one lost transaction does not find the others committed. */
+		/* Whatever can fail does so before the first write is committed. */
 		if (event == XACT_EVENT_PRE_COMMIT && server->session.wrote)
 			catch_up(server);
+		else if (event == XACT_EVENT_PRE_COMMIT)
+			commit(server);
 	}
 
 	foreach(cell, touched)
@@ -257,7 +314,10 @@ at_transaction_end(XactEvent event, void *argument)
 	}
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PARALLEL_PRE_COMMIT &&
 		event != XACT_EVENT_PRE_PREPARE)
+	{
 		touched = NIL;
+		drop_backlogs(0);
+	}
 }
 
 static void
@@ -268,6 +328,7 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId id, SubTransactionId 
 
 	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
 		return;
+	drop_backlogs(level);
 	foreach(cell, touched)
 	{
 		RemoteServer *server = lfirst(cell);
@@ -315,13 +376,14 @@ session_enter(RemoteCall *call)
 	RemoteServer			*server = call->server;
 	Session					*session = &server->session;
 	const DialectSavepoints *savepoints = &server->endpoint.dialect->savepoints;
-	int						 level = GetCurrentTransactionNestLevel();
+	int level = call->backlog != NULL ? call->backlog->level : GetCurrentTransactionNestLevel();
 
 	if (call->housekeeping)
 		return session->link;
 
-	if (call->writes)
+	if (call->writes && call->backlog == NULL)
 		warn_of_write(server);
+	flush_backlogs(call);
 	catch_up(server);
 	if (session->depth == 0)
 		begin(server);

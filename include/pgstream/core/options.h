@@ -36,6 +36,9 @@ typedef enum OptionId
 	OPT_ZERO_DATES,
 	OPT_NUL_BYTES,
 
+	/* writing */
+	OPT_BATCH_SIZE,
+
 	/* tailing */
 	OPT_QUERY_COL,
 	OPT_POSITION_KEY,

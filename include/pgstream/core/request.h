@@ -9,6 +9,7 @@ typedef enum RequestKind
 	REQUEST_SQL,
 	REQUEST_SELECT,	  /* a plain query with no parameters, which a driver may wrap to fetch it faster */
 	REQUEST_DESCRIBE, /* run a query that finds no rows, and answer with a text row for each of its columns */
+	REQUEST_COPY,	  /* PostgreSQL's COPY FROM STDIN; its one parameter is all of the data */
 
 	/* Statements commit by themselves, except between these.  "sql" is PostgreSQL's way to say it. */
 	REQUEST_BEGIN,

@@ -51,10 +51,10 @@ struct DialectWriting
 	int			max_parameters; /* in one statement; 0 for no limit but ODBC's */
 	int			max_rows;		/* likewise */
 
-	const char *default_row; /* follows the table's name, as "DEFAULT VALUES" does; NULL for VALUES (DEFAULT) */
-	const char *merge_hint;	 /* follows the table's name in MERGE, as " WITH (HOLDLOCK)" does; or NULL */
-	const char *merge_end;	 /* such as ";"; or NULL */
-	const char *lock_clause; /* ends a SELECT of rows that are to be changed, as " FOR UPDATE" does; or NULL */
+	const char
+		*default_row; /* follows the table's name, as "DEFAULT VALUES" does; NULL for VALUES (DEFAULT) */
+	const char *merge_hint; /* follows the table's name in MERGE, as " WITH (HOLDLOCK)" does; or NULL */
+	const char *merge_end;	/* such as ";"; or NULL */
 
 	bool numbered_parameters; /* $1 and not ?; every value then goes as PostgreSQL's text */
 	bool insert_returning;	  /* a RETURNING clause takes what select_column writes */
@@ -101,6 +101,8 @@ typedef enum OnConflict
 	CONFLICT_SKIP, /* only for SKIP_ON_CONFLICT */
 	CONFLICT_MERGE /* not for UPSERT_UPDATE_FIRST; the keys must be among the columns */
 } OnConflict;
+
+extern bool write_is_key(const WriteShape *shape, const RemoteColumn *column);
 
 /* How many rows write_insert_sql may be asked for; at least 1. */
 extern int write_max_rows(const WriteShape *shape);

@@ -94,6 +94,32 @@ extern void			remote_unwatch(RemoteWatch *watch);
 /* Would nothing be lost by hanging up on the remote transaction, and beginning another? */
 extern bool remote_may_restart(const RemoteServer *server);
 
+/* A statement that fails with this error counts as having written no row. */
+extern void remote_call_tolerate(RemoteCall *call, int sqlerrcode);
+
+/*
+ * Writes that are being held back.  Any other call that joins the server's
+ * transaction flushes them first, so it sees them, and they keep their order.
+ */
+typedef struct RemoteBacklog RemoteBacklog;
+struct RemoteBacklog
+{
+	RemoteServer *server;
+	int			  level;				   /* the nesting level of the subtransaction that they belong to */
+	void (*flush)(RemoteBacklog *backlog); /* ends with remote_backlog_remove */
+
+	/* private */
+	dlist_node node;
+	bool	   listed;
+};
+
+/* Both are safe twice.  An abort removes it too. */
+extern void remote_backlog_add(RemoteBacklog *backlog);
+extern void remote_backlog_remove(RemoteBacklog *backlog);
+
+/* Join the transaction, to write part of a backlog that has been added. */
+extern RemoteCall *remote_call_of_backlog(RemoteCall *call, const RemoteBacklog *backlog);
+
 /* How many rows a finished call's last statement wrote, or -1. */
 extern int64 remote_call_affected(const RemoteCall *call);
 

@@ -46,6 +46,14 @@ sub configure
 	return;
 }
 
+# Let the login that create_reader made change tables too.
+sub allow_writes
+{
+	my ($self) = @_;
+	$self->sql("GRANT INSERT, UPDATE, DELETE ON *.* TO ${\ $self->user }\@'%'");
+	return $self;
+}
+
 sub create_reader
 {
 	my ($self) = @_;

@@ -51,6 +51,14 @@ sub configure
 	return append_file("$self->{dir}/data/postgresql.conf", "$lines\n");
 }
 
+# Let the login that create_reader made change tables too.
+sub allow_writes
+{
+	my ($self) = @_;
+	$self->sql("GRANT pg_write_all_data TO ${\ $self->user }; ALTER DEFAULT PRIVILEGES GRANT TRUNCATE ON TABLES TO ${\ $self->user }");
+	return $self;
+}
+
 sub create_reader
 {
 	my ($self) = @_;
