@@ -6,6 +6,7 @@
  * gives another row's value and loses its place; and each fetch from its
  * scrollable cursors walks the result from the start.  So a result with a long
  * column is fetched one row at a time, though still into bound buffers.
+ * Microsoft's driver cannot read a bound column again, so there none is bound.
  */
 #include "block.h"
 
@@ -214,7 +215,8 @@ bind_columns(Block *block, CoreError *error)
 
 		column->values = core_realloc(NULL, column->width * block->capacity);
 		column->lengths = core_alloc(sizeof(SQLLEN) * block->capacity);
-		if (!SQL_SUCCEEDED(SQLBindCol(block->statement, column->number, column->c_type, column->values,
+		if (!block->unbound &&
+			!SQL_SUCCEEDED(SQLBindCol(block->statement, column->number, column->c_type, column->values,
 									  (SQLLEN) column->width, column->lengths)))
 			return block_fail(block, error);
 	}
@@ -242,6 +244,7 @@ block_bind(Block *block, const Request *query, CoreError *error)
 		if (!plan_column(block, &block->columns[i], query->nfields != 0 ? &query->fields[i] : NULL, error))
 			return false;
 		block->row_width += block->columns[i].width;
+		block->unbound |= block->columns[i].is_long && !block->rereads;
 	}
 	return bind_columns(block, error);
 }

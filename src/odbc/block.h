@@ -18,7 +18,7 @@ typedef struct BlockColumn
 	SQLLEN		*lengths;
 } BlockColumn;
 
-/* Starts as {0}, plus its dialect and a statement that has been executed. */
+/* Starts as {0}, plus its dialect, "rereads" and a statement that has been executed. */
 typedef struct Block
 {
 	const Dialect *dialect;
@@ -28,6 +28,8 @@ typedef struct Block
 	size_t		   row_width; /* of all columns together */
 	SQLULEN		   capacity;  /* in rows; 1 if any column is long */
 	SQLULEN		   nrows;
+	bool		   rereads; /* the driver can read a bound column again */
+	bool		   unbound; /* it cannot and a column is long, so each value is asked for in turn */
 	SQLUSMALLINT  *statuses;
 } Block;
 

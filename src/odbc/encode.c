@@ -13,6 +13,9 @@
 
 #define LENGTH_BYTES 4
 
+/* The longest character. */
+#define SPLIT_BYTES 4
+
 /* More than any timestamp takes as text, whatever its fields hold. */
 #define TIMESTAMP_TEXT_BYTES 64
 
@@ -141,6 +144,48 @@ add_long_value(const Block *block, const BlockColumn *column, SQLLEN left, size_
 	return true;
 }
 
+/*
+ * Read a string of an unbound column, piece by piece.  A driver may end a piece
+ * early so as not to split a character; a byte that UTF-8 lacks shows where.
+ */
+static bool
+add_pieces(const Block *block, const BlockColumn *column, size_t row_start, Text *out, CoreError *error)
+{
+	size_t start = out->length;
+	size_t room = column->width - terminator_bytes(column);
+
+	put_null(out);
+	for (bool last = false; !last;)
+	{
+		SQLLEN	  left;
+		SQLRETURN result;
+		size_t	  length = room;
+
+		memset(column->values + column->width - SPLIT_BYTES, 0xFF, SPLIT_BYTES);
+		result = SQLGetData(block->statement, column->number, column->c_type, column->values,
+							(SQLLEN) column->width, &left);
+		if (result == SQL_NO_DATA)
+			break;
+		if (!SQL_SUCCEEDED(result))
+			return block_fail(block, error);
+		if (left == SQL_NULL_DATA)
+			return true;
+
+		last = left != SQL_NO_TOTAL && (size_t) left <= room;
+		if (last)
+			length = (size_t) left;
+		while (!last && column->c_type == SQL_C_CHAR && length > room - SPLIT_BYTES &&
+			   column->values[length] == '\xFF')
+			length--;
+		if (out->length - row_start + length > ODBC_MAX_ROW_BYTES)
+			return row_too_long(error);
+		text_reserve(out, length + row_room(block));
+		text_add_bytes(out, column->values, length);
+	}
+	wire_put(out->data + start, LENGTH_BYTES, out->length - start - LENGTH_BYTES);
+	return true;
+}
+
 bool
 encode_row(const Block *block, size_t row, Text *out, CoreError *error)
 {
@@ -153,6 +198,16 @@ encode_row(const Block *block, size_t row, Text *out, CoreError *error)
 		const BlockColumn *column = &block->columns[i];
 		const char		  *value = column->values + row * column->width;
 		SQLLEN			   length = column->lengths[row];
+
+		if (block->unbound && (column->c_type == SQL_C_CHAR || column->c_type == SQL_C_BINARY))
+		{
+			if (!add_pieces(block, column, start, out, error))
+				return false;
+			continue;
+		}
+		if (block->unbound && !SQL_SUCCEEDED(SQLGetData(block->statement, column->number, column->c_type,
+														column->values, (SQLLEN) column->width, &length)))
+			return block_fail(block, error);
 
 		if (column->c_type == SQL_C_TYPE_TIMESTAMP)
 			put_timestamp(out, value, length == SQL_NULL_DATA);

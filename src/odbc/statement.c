@@ -141,11 +141,20 @@ skip_other_results(const Block *block, CoreError *error)
 	return result == SQL_NO_DATA || block_fail(block, error);
 }
 
+static bool
+can_reread(SQLHDBC connection)
+{
+	SQLUINTEGER extensions = 0;
+
+	(void) SQLGetInfo(connection, SQL_GETDATA_EXTENSIONS, &extensions, sizeof(extensions), NULL);
+	return (extensions & SQL_GD_BOUND) != 0;
+}
+
 bool
 statement_run(const Dialect *dialect, SQLHDBC connection, const Request *query, Outbox *outbox,
 			  int64_t *affected, CoreError *error)
 {
-	Block			block = {.dialect = dialect};
+	Block			block = {.dialect = dialect, .rereads = can_reread(connection)};
 	BoundParameter *bound;
 	SQLLEN			count;
 	bool			ok;
