@@ -36,10 +36,11 @@
 /* Earlier dates are Julian, and ten days are missing. */
 #define FIRST_GREGORIAN_YEAR "1583"
 
-/* Large objects cannot be compared, so they are not CLASS_TEXT.  The driver has names of its own for NUMBER. */
+/* Large objects cannot be compared, so they are not CLASS_TEXT.  The driver and aggregates have other names for NUMBER. */
 static const VendorType types[] = {
 	{"NUMBER", CLASS_DECIMAL, "numeric", WIRE_TEXT, AS_NUMBER, NULL, "TO_NUMBER(@)"},
 	{"FLOAT", CLASS_DECIMAL, "numeric", WIRE_TEXT, AS_NUMBER, NULL, "TO_NUMBER(@)"},
+	{"NUMERIC", CLASS_DECIMAL, "numeric", WIRE_TEXT, AS_NUMBER},
 	{"DECIMAL", CLASS_DECIMAL, "numeric", WIRE_TEXT, AS_NUMBER},
 	{"DOUBLE PRECISION", CLASS_DECIMAL, "numeric", WIRE_TEXT, AS_NUMBER},
 	{"BINARY_FLOAT", CLASS_FLOAT, "real", WIRE_FLOAT8, NULL, "TO_CHAR(@)", "TO_BINARY_FLOAT(@)"},

@@ -191,7 +191,12 @@ write_insert_sql(Text *sql, const WriteShape *shape, int nrows, OnConflict confl
 		add_names(&builder, "", shape->columns, shape->ncolumns);
 		text_add_char(sql, ' ');
 		if (builder.writing->rows == ROWS_DUAL && nrows > 1)
+		{
+			/* Straight from a UNION, Oracle fails to fill in an identity column. */
+			text_add(sql, "SELECT * FROM (");
 			add_selects(&builder, nrows);
+			text_add_char(sql, ')');
+		}
 		else
 			add_values(&builder, nrows);
 	}

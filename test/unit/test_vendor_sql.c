@@ -279,6 +279,27 @@ test_misfits(void **state)
 }
 
 static void
+test_writes(void **state)
+{
+	const RemoteColumn *day = column(oracle, "DATE", NULL, NULL, NULL);
+	const RemoteColumn *guid = column(sqlserver, "uniqueidentifier", "16", "0", NULL);
+	const RemoteColumn *stamp = column(teradata, "TS", NULL, "0", NULL);
+	const RemoteTable	table = {.schema = "s", .name = "o"};
+
+	(void) state;
+	assert_sql(
+		write_insert_sql(&sql, &(WriteShape){oracle, &table, 1, &day}, 2, CONFLICT_FAIL),
+		"INSERT INTO \"s\".\"o\" (\"c\") SELECT * FROM (SELECT TO_DATE(?, 'YYYY-MM-DD HH24:MI:SS') \"c\" FROM dual"
+		" UNION ALL SELECT TO_DATE(?, 'YYYY-MM-DD HH24:MI:SS') FROM dual)");
+	assert_sql(
+		write_insert_sql(&sql, &(WriteShape){sqlserver, &table, 1, &guid, 1, &guid}, 1, CONFLICT_MERGE),
+		"MERGE INTO [s].[o] WITH (HOLDLOCK) t USING (VALUES (CAST(? AS uniqueidentifier))) AS s ([c]) ON (t.[c] = s.[c])"
+		" WHEN NOT MATCHED THEN INSERT ([c]) VALUES (s.[c]);");
+	assert_sql(write_insert_sql(&sql, &(WriteShape){teradata, &table, 1, &stamp}, 1, CONFLICT_FAIL),
+			   "INSERT INTO \"s\".\"o\" (\"c\") VALUES (CAST(? AS TIMESTAMP(0)))");
+}
+
+static void
 test_faults(void **state)
 {
 	(void) state;
@@ -327,7 +348,8 @@ main(void)
 		cmocka_unit_test(test_catalog_queries),	 cmocka_unit_test(test_newest_time_is_exact),
 		cmocka_unit_test(test_number_keys),		 cmocka_unit_test(test_ties),
 		cmocka_unit_test(test_pushed_constants), cmocka_unit_test(test_misfits),
-		cmocka_unit_test(test_faults),			 cmocka_unit_test(test_fences),
+		cmocka_unit_test(test_writes),			 cmocka_unit_test(test_faults),
+		cmocka_unit_test(test_fences),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
