@@ -381,7 +381,14 @@ const Dialect dialect_oracle = {
 	.one_row_table = "dual",
 	.pushdown =
 		&(const Pushdown){
-			.comparable = VENDOR_COMPARABLE, .constant = constant, .count = "count", .sum_as = ""},
+			.comparable = VENDOR_COMPARABLE,
+			.constant = constant,
+			.count = "count",
+			.sum_as = "",
+			.for_update = "FOR UPDATE",
+			.nowait = "NOWAIT",
+			.skip_locked = "SKIP LOCKED",
+		},
 	.writing =
 		&(const DialectWriting){
 			.rows = ROWS_DUAL,
