@@ -255,6 +255,12 @@ sort_key(RelOptInfo *rel, const PathKey *key)
 	return NIL;
 }
 
+static List *
+path_private(List *order, int limit, double fetched)
+{
+	return list_make3(order, makeInteger(limit), makeBoolean(fetched <= FEW_ROWS));
+}
+
 static void
 add_scan_path(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, List *order, int limit)
 {
@@ -274,7 +280,7 @@ add_scan_path(PlannerInfo *root, RelOptInfo *rel, List *pathkeys, List *order, i
 	run += fetched * (TRANSFER_COST + (planned->all_exact ? 0 : rel->baserestrictcost.per_tuple));
 	add_path(rel,
 			 (Path *) pgstream_scan_path(root, rel, Min(rel->rows, fetched), startup, startup + run, pathkeys,
-										 rel->lateral_relids, list_make2(order, makeInteger(limit))));
+										 rel->lateral_relids, path_private(order, limit, fetched)));
 }
 
 static void
@@ -337,7 +343,7 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 		add_path(rel,
 				 (Path *) pgstream_scan_path(root, rel, info->ppi_rows, ROUND_TRIP_COST,
 											 ROUND_TRIP_COST + search + fetched * TRANSFER_COST, NIL,
-											 info->ppi_req_outer, list_make2(NIL, makeInteger(NO_LIMIT))));
+											 info->ppi_req_outer, path_private(NIL, NO_LIMIT, fetched)));
 	}
 }
 
@@ -409,7 +415,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List
 	ScanPlan	  plan = planned->plan;
 	List		 *local;
 
-	if (path->path.rows <= FEW_ROWS)
+	if (IS_UPPER_REL(rel) ? path->path.rows <= FEW_ROWS : boolVal(lthird(path->fdw_private)))
 		plan.flags |= PLAN_FEW_ROWS;
 	if (IS_UPPER_REL(rel))
 	{

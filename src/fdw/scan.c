@@ -163,14 +163,19 @@ static bool
 wants_cursor(const RemoteScan *scan)
 {
 	int flags = scan->plan.flags;
+	bool may_stop = (flags & PLAN_MAY_STOP) != 0;
+	bool may_restart = remote_may_restart(scan->relation->server);
 
 	if (!scan->prepared.described->pushdown->native || (flags & PLAN_WRITTEN) != 0 ||
 		scan->begun_in != GetCurrentSubTransactionId())
 		return false;
-	return scan->was_cut_short ||
-		   ((flags & PLAN_FEW_ROWS) == 0 &&
-			((flags & PLAN_MAY_STOP) != 0 || !remote_may_restart(scan->relation->server) ||
-			 option_is_set(&scan->relation->options, OPT_FETCH_SIZE)));
+	if (scan->was_cut_short)
+		return true;
+
+	/* "Few" is only an estimate, unless a limit is behind it. */
+	if (flags & PLAN_FEW_ROWS)
+		return may_stop && !may_restart && scan->plan.limit == NO_LIMIT;
+	return may_stop || !may_restart || option_is_set(&scan->relation->options, OPT_FETCH_SIZE);
 }
 
 /* With no values bound, the query shows placeholders. */

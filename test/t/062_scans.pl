@@ -1,0 +1,153 @@
+# What scans ask of the source, how they page, and what they see of writes and of remote changes.
+use strict;
+use warnings;
+use List::Util qw(max);
+use PgStream::Process qw(descendants);
+use PgStream::Test;
+use Test::More;
+
+my %kinds = (
+	postgres => {
+		series => 'generate_series(1, 40000) seq',
+		grant  => 'GRANT ALL ON ALL TABLES IN SCHEMA public TO reader',
+		retype => 'ALTER TABLE changing ALTER n TYPE text',
+		lock   => qr/could not obtain lock/
+	},
+	mariadb => {
+		series => 'seq_1_to_40000',
+		grant  => "GRANT ALL ON * TO reader\@'%'",
+		retype => 'ALTER TABLE changing MODIFY n text',
+		lock   => qr/Lock wait timeout/
+	});
+
+my $target = start_target();
+my ($kind, $source, $session);
+
+# The remote SQL from FROM on, without quotes or schema, and how it is paged.
+sub remote
+{
+	my ($query) = @_;
+	my $plan = $session->sql("EXPLAIN (COSTS OFF) $query") =~ s/["`]//gr =~ s/FROM \w+\./FROM /gr;
+	my ($sql) = $plan =~ /Remote SQL: .*? FROM (.*)/;
+	return join '; ', $sql, $plan =~ /Remote Paging: (.*)/;
+}
+
+sub check_explain
+{
+	my $by_key = ' ORDER BY id; by key';
+	for (
+		[ 'SELECT id FROM many WHERE id > 5 ORDER BY id DESC LIMIT 3 OFFSET 1', 'many WHERE (id > 5) ORDER BY id DESC LIMIT 4' ],
+		[ 'SELECT id FROM many WHERE id + 1 = 3', 'many', "many$by_key" ],
+		[ 'SELECT id FROM many WHERE id + 1 > 3 ORDER BY id', 'many ORDER BY id', "many$by_key" ],
+		[ 'SELECT id FROM many WHERE id IN (1, 2) LIMIT 1 FOR UPDATE', 'many WHERE (id IN (1, 2)) LIMIT 1 FOR UPDATE' ],
+		[ "SELECT id FROM many WHERE note = 'a' LIMIT 1", "many WHERE (note = 'a'::text) LIMIT 1", "many WHERE (note = 'a')$by_key" ],
+		[ 'SELECT id FROM many ORDER BY n LIMIT 1', 'many ORDER BY n LIMIT 1', 'many ORDER BY CASE WHEN n IS NOT NULL THEN 0 ELSE 1 END, n LIMIT 1' ],
+		[ 'SELECT count(*), max(n) FROM many WHERE n < 9', '(SELECT count(*) AS result 1, max(n) AS result 2 FROM many WHERE (n < 9)' ],
+		[ 'SELECT m.n FROM few JOIN many m USING (id)', 'many WHERE (id = $1)', "many WHERE (id = \$1)$by_key" ],
+		[ 'SELECT id FROM many WHERE random() < 2 LIMIT 300', 'many; by cursor', "many$by_key" ],
+		[ 'SELECT id FROM seen', 'seen', 'seen; in slices' ],
+		[ 'SELECT id FROM as_text WHERE n IS NULL ORDER BY n', 'many', "many$by_key" ])
+	{
+		my ($query, @expected) = @$_;
+		is(remote($query), $expected[ $kind eq 'postgres' ? 0 : -1 ], "$kind: $query");
+	}
+	unlike($session->sql('EXPLAIN SELECT id FROM many'), qr/note/, "$kind: only the needed columns");
+	return;
+}
+
+sub check_writes
+{
+	my $write = sub { "SELECT pgstream.execute('$kind', '$_[0]')" };
+
+	$session->sql('BEGIN; DECLARE slow CURSOR FOR SELECT id FROM many; MOVE 10 IN slow');
+	$session->sql($write->('UPDATE many SET id = id + 100000 WHERE id < 5 OR id = 30000'));
+	is( $session->sql('FETCH ALL FROM slow'),
+		join("\n", 11 .. 40_000),
+		"$kind: a scan does not see keys that move after it began");
+
+	$session->sql($write->('INSERT INTO changing VALUES (7, 7)'));
+	is($session->sql('SELECT count(*) FROM (SELECT FROM endless WHERE n + 0 = 1 LIMIT 5) s'),
+		5, "$kind: a scan is cut short after a write");
+	is($session->sql('SELECT count(*) FROM changing WHERE id = 7'), 1, "$kind: the write is still there");
+	$session->sql('ROLLBACK');
+
+	$session->sql('BEGIN; DECLARE slow CURSOR FOR SELECT id FROM many; SAVEPOINT s; MOVE 10 IN slow; ROLLBACK TO s');
+	is(scalar @{ $session->rows('FETCH ALL FROM slow') }, 39_990, "$kind: a cursor outlives a savepoint");
+	$session->sql('SELECT FROM many WHERE id = 3 FOR UPDATE');
+	like($source->messages('SELECT id FROM many WHERE id = 3 FOR UPDATE NOWAIT'), $kinds{$kind}{lock}, "$kind: a row is locked");
+	$session->sql('COMMIT');
+	return;
+}
+
+sub check_changes
+{
+	$session->sql('PREPARE small AS SELECT id FROM changing WHERE n < 10 ORDER BY n');
+	is($session->sql('EXECUTE small'), "1\n2", "$kind: a plan is saved");
+	$source->sql($kinds{$kind}{retype});
+	$session->sql(
+		"DO \$\$BEGIN EXECUTE 'EXECUTE small'; RAISE 'the stale plan ran';
+		 EXCEPTION WHEN serialization_failure THEN NULL; END\$\$");
+	is($session->sql('EXECUTE small'), "1\n2", "$kind: a stale plan fails once, and is made again");
+	is(remote('EXECUTE small') =~ s/ ORDER BY id; by key//r, 'changing', "$kind: now nothing is pushed down");
+	return;
+}
+
+sub helper_peak_mb
+{
+	return max(map { read_file("/proc/$_/status") =~ /^VmHWM:\s*(\d+)/m } descendants($session->sql('SELECT pg_backend_pid()'))) / 1024;
+}
+
+sub check_pages
+{
+	$source->sql(
+		"CREATE TABLE wide (id int PRIMARY KEY, pad text); INSERT INTO wide SELECT seq, repeat('x', 4000) FROM seq_1_to_25000;
+		 CREATE VIEW wide_view AS SELECT * FROM wide;
+		 CREATE TABLE odd (a varchar(5), b varbinary(5), c date, PRIMARY KEY (a, b, c)); SET sql_mode = '';
+		 INSERT INTO odd SELECT elt(1 + seq % 4, 'a', 'B''', concat('c', char(0), 'd'), _utf8mb4 X'c3a9'), char(seq DIV 8),
+		   if(seq % 8 < 4, '0000-00-00', '2020-01-01') FROM seq_0_to_39");
+	$session->sql(
+		"CREATE FOREIGN TABLE wide () SERVER $kind; CREATE FOREIGN TABLE wide_view () SERVER $kind;
+		 CREATE FOREIGN TABLE odd () SERVER $kind OPTIONS (fetch_size '3', nul_bytes 'strip')");
+	is($session->sql('SELECT count(*), count(DISTINCT odd) FROM odd'), '40|40', 'pages follow a key of odd values');
+
+	is($session->sql('SELECT sum(length(pad)) FROM (SELECT pad FROM wide ORDER BY id DESC) s'), 100_000_000, '100 MB in order');
+	cmp_ok(helper_peak_mb(), '<', 35, 'the helper stays small');
+	is($session->sql('SELECT sum(length(pad)), count(DISTINCT id) FROM wide_view'), '100000000|25000', '100 MB from a view');
+	cmp_ok(helper_peak_mb(), '<', 70, 'the helper holds one slice');
+	return;
+}
+
+for (sort keys %kinds)
+{
+	$kind   = $_;
+	$source = start_source($kind);
+
+	# In PostgreSQL, "endless" is too long to be read to its end.
+	$source->sql(
+		"CREATE TABLE many (id int PRIMARY KEY, n int, note varchar(40));
+		 INSERT INTO many SELECT seq, seq % 100, md5(concat(seq)) FROM $kinds{$kind}{series};
+		 CREATE VIEW seen AS SELECT * FROM many;
+		 CREATE VIEW endless AS SELECT a.n FROM many a" . ($kind eq 'postgres' ? ', many b' : '') . ";
+		 CREATE TABLE letters (c varchar(5)); INSERT INTO letters VALUES ('a'), ('A'), ('a ');
+		 CREATE TABLE changing (id int PRIMARY KEY, n int); INSERT INTO changing VALUES (1, 2), (2, 9), (3, 10);
+		 $kinds{$kind}{grant}");
+	$source->attach($target, $kind);
+	$session = $target->session;
+	$session->sql(join '', map { "CREATE FOREIGN TABLE $_ () SERVER $kind;" } qw(many seen endless letters changing));
+	$session->sql(
+		"CREATE FOREIGN TABLE as_text (id int, n text) SERVER $kind OPTIONS (table_name 'many');
+		 CREATE TEMP TABLE few AS SELECT 5 AS id; ANALYZE few, many");
+
+	is($session->sql("SELECT reltuples, n_distinct FROM pg_class, pg_stats WHERE relname = 'many' AND tablename = relname AND attname = 'n'"),
+		'40000|100', "$kind: ANALYZE counts and samples");
+	is($session->sql("SELECT count(*) FROM letters WHERE c = 'a'; SELECT count(*) FROM letters WHERE c <> 'a'"),
+		"1\n2", "$kind: case and padding count");
+	check_explain();
+	check_writes();
+	check_changes();
+	check_pages() if $kind eq 'mariadb';
+	$session->sql("DROP SERVER $kind CASCADE");
+	$session->disconnect;
+	$source->stop;
+}
+done_testing();
