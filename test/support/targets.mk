@@ -12,9 +12,11 @@ demo:
 	@test/support/packages build
 	@exec perl test/support/run_staged.pl test/demo.pl
 
+JOBS = pumps scans writes
+
 bench:
 	@test/support/packages build bench
-	@exec perl test/support/run_staged.pl test/bench/pumps.pl
+	@status=0; for job in $(JOBS); do perl test/support/run_staged.pl test/bench/$$job.pl || status=1; done; exit $$status
 
 UNIT_PROGRAMS = $(patsubst test/%.c,build/%,$(wildcard test/unit/test_*.c))
 
