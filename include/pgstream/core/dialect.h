@@ -197,6 +197,7 @@ typedef struct Dialect
 	const char		 *begin_sql; /* the first statement of each transaction, or NULL */
 	DialectSavepoints savepoints;
 	LimitStyle		  limit_style;
+	int				  syntax;		 /* DialectSyntax bits */
 	const char		 *one_row_table; /* for a SELECT that needs no table; NULL if FROM may be left out */
 
 	const struct Pushdown *pushdown; /* NULL if scans leave it no work */
@@ -220,8 +221,7 @@ typedef struct Dialect
 	void (*result_sql)(Text *sql, const TextRows *described);
 	void (*refine_result)(RemoteColumn *column);
 
-	/* For statements that users write: DialectSyntax bits, and what to run before and after each, or NULL. */
-	int			syntax;
+	/* What to run before and after each statement that a user writes, or NULL. */
 	const char *before_user_sql;
 	const char *after_user_sql;
 
