@@ -44,7 +44,7 @@ is_string(Oid type)
 	return type == TEXTOID || type == VARCHAROID;
 }
 
-/* Does the local column hold every remote value unchanged? */
+/* Is every remote value either read unchanged or refused? */
 static bool
 holds_unchanged(const Var *var, const RemoteColumn *column, bool native)
 {
@@ -55,7 +55,7 @@ holds_unchanged(const Var *var, const RemoteColumn *column, bool native)
 	if (!OidIsValid(type) || (native && type != column->type_id))
 		return false;
 	if (is_integer(type) && is_integer(var->vartype))
-		return get_typlen(var->vartype) >= get_typlen(type);
+		return true;
 	if (type != var->vartype && !(is_string(type) && is_string(var->vartype)))
 		return false;
 	return var->vartypmod < 0 || var->vartypmod == typmod;
