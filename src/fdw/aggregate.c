@@ -165,7 +165,7 @@ aggregate_add_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inpu
 	/* A condition with no columns is tested above the scan, and so would be lost. */
 	if (stage != UPPERREL_GROUP_AGG || input->reloptkind != RELOPT_BASEREL || planned == NULL ||
 		!planned->all_exact || root->hasPseudoConstantQuals || query->groupingSets != NIL ||
-		!bms_is_empty(input->lateral_relids) || planned->relation->dialect->pushdown == NULL)
+		!bms_is_empty(input->lateral_relids) || !planned_can_push(planned))
 		return;
 	groups = get_sortgrouplist_exprs(query->groupClause, root->processed_tlist);
 	outputs = find_outputs(groups, list_make2(output->reltarget->exprs, query->havingQual));

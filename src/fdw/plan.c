@@ -13,6 +13,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -23,6 +24,7 @@
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -65,6 +67,14 @@ scan_plan_unpack(List *packed)
 	};
 }
 
+bool
+planned_can_push(PlannedTable *planned)
+{
+	if (planned->permitted && planned->relation == NULL)
+		planned->relation = relation_for_user(planned->plan.relid, planned->plan.user, true);
+	return planned->permitted && planned->relation->dialect->pushdown != NULL;
+}
+
 Deparser
 planned_deparser(PlannedTable *planned)
 {
@@ -74,6 +84,22 @@ planned_deparser(PlannedTable *planned)
 					  .varno = planned->plan.varno,
 					  .planning = true,
 					  .fixed_values = (planned->plan.flags & PLAN_WRITTEN) != 0};
+}
+
+/* The executor checks privileges in full, but by then a user with none would have reached the source. */
+static bool
+is_permitted(PlannerInfo *root, const RelOptInfo *rel)
+{
+	Oid	  user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+	Index named = rel->relid;
+	Oid	  relid;
+
+	while (root->append_rel_array != NULL && root->append_rel_array[named] != NULL &&
+		   OidIsValid(root->append_rel_array[named]->parent_reloid))
+		named = root->append_rel_array[named]->parent_relid;
+	relid = planner_rt_fetch(named, root)->relid;
+	return pg_class_aclmask(relid, user, ACL_SELECT | ACL_UPDATE | ACL_DELETE, ACLMASK_ANY) != 0 ||
+		   pg_attribute_aclcheck_all(relid, user, ACL_SELECT, ACLMASK_ANY) == ACLCHECK_OK;
 }
 
 static bool
@@ -133,7 +159,7 @@ match_clause(PlannedTable *planned, const RestrictInfo *clause)
 {
 	Deparser deparser;
 
-	if (clause->pseudoconstant || planned->relation->dialect->pushdown == NULL)
+	if (clause->pseudoconstant || !planned_can_push(planned))
 		return MATCH_NONE;
 	deparser = planned_deparser(planned);
 	return deparse_condition(&deparser, (Node *) clause->clause, &(Text){0});
@@ -188,7 +214,7 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	planned->plan = (ScanPlan){.relid = relid, .user = rel->userid, .varno = rel->relid, .limit = NO_LIMIT};
 	planned->plan.flags = statement_flags(root, rel->serverid);
 	choose_lock(root, &planned->plan);
-	planned->relation = relation_for_user(relid, rel->userid, true);
+	planned->permitted = is_permitted(root, rel);
 
 	if (rel->tuples < 0)
 		rel->tuples = ASSUMED_ROWS;
@@ -224,7 +250,7 @@ query_limit(PlannerInfo *root, RelOptInfo *rel)
 
 	if (root->limit_tuples < 0 || count <= 0 || offset < 0 || count + offset >= PG_INT32_MAX / 2 ||
 		root->parse->limitOption == LIMIT_OPTION_WITH_TIES || !planned->all_exact ||
-		!bms_equal(rel->relids, root->all_baserels) || planned->relation->dialect->pushdown == NULL ||
+		!bms_equal(rel->relids, root->all_baserels) || !planned_can_push(planned) ||
 		planned->relation->dialect->limit_style == LIMIT_NONE)
 		return NO_LIMIT;
 
@@ -340,10 +366,9 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 		double		   fetched =
 			estimate_fetch(root, rel, list_concat_copy(info->ppi_clauses, rel->baserestrictinfo), &search);
 
-		add_path(rel,
-				 (Path *) pgstream_scan_path(root, rel, info->ppi_rows, ROUND_TRIP_COST,
-											 ROUND_TRIP_COST + search + fetched * TRANSFER_COST, NIL,
-											 info->ppi_req_outer, path_private(NIL, NO_LIMIT, fetched)));
+		add_path(rel, (Path *) pgstream_scan_path(root, rel, info->ppi_rows, ROUND_TRIP_COST,
+												  ROUND_TRIP_COST + search + fetched * TRANSFER_COST, NIL,
+												  info->ppi_req_outer, path_private(NIL, NO_LIMIT, fetched)));
 	}
 }
 
@@ -354,9 +379,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	int			  limit = query_limit(root, rel);
 
 	add_scan_path(root, rel, NIL, NIL, root->query_pathkeys == NIL ? limit : NO_LIMIT);
-	if (planned->relation->dialect->pushdown == NULL)
-		return;
-	if (root->query_pathkeys != NIL)
+	if (root->query_pathkeys != NIL && planned_can_push(planned))
 		add_ordered_path(root, rel, limit);
 	add_parameterized_paths(root, rel);
 }
@@ -372,7 +395,7 @@ divide_clauses(PlannedTable *planned, List *clauses, ScanPlan *plan)
 	{
 		Match match = MATCH_NONE;
 
-		if (planned->relation->dialect->pushdown != NULL)
+		if (planned_can_push(planned))
 		{
 			Deparser deparser = planned_deparser(planned);
 

@@ -109,9 +109,10 @@ typedef struct ScanPlan
 /* RelOptInfo.fdw_private. */
 typedef struct PlannedTable
 {
-	ScanPlan		plan; /* what all of its paths share */
-	RemoteRelation *relation;
-	Described	   *described; /* NULL until something might be pushed down */
+	ScanPlan		plan;	   /* what all of its paths share */
+	bool			permitted; /* the user has some privilege on the table */
+	RemoteRelation *relation;  /* these two are NULL until work might be pushed down */
+	Described	   *described;
 	bool			all_exact; /* no condition is left to apply locally */
 	double			fetched;   /* rows that the source sends */
 	Cost			search;	   /* for the source to find them */
@@ -122,6 +123,7 @@ typedef struct PlannedTable
 #define TRANSFER_COST 0.05
 
 extern void		read_add_planner(FdwRoutine *routine);
+extern bool		planned_can_push(PlannedTable *planned);
 extern Deparser planned_deparser(PlannedTable *planned);
 extern List	   *scan_plan_pack(const ScanPlan *plan);
 extern ScanPlan scan_plan_unpack(List *packed);

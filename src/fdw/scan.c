@@ -162,7 +162,7 @@ write_conditions(const RemoteScan *scan, NullableDatum *bound)
 static bool
 wants_cursor(const RemoteScan *scan)
 {
-	int flags = scan->plan.flags;
+	int	 flags = scan->plan.flags;
 	bool may_stop = (flags & PLAN_MAY_STOP) != 0;
 	bool may_restart = remote_may_restart(scan->relation->server);
 

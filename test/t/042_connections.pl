@@ -227,6 +227,7 @@ for my $source (@sources)
 }
 check_drivers($sources[1]);
 check_helpers($sources[1]);
+$said .= $target->sql('EXPLAIN (VERBOSE) TABLE mariadb');
 
 # A source that trusts this host would let an ordinary role in as anyone.
 my $postgres = $sources[0];
@@ -243,7 +244,7 @@ like(failure_of('SET ROLE ordinary; TABLE postgres'), qr/2F003.*pg_hba.conf/s, '
 }
 like(failure_of('TABLE mariadb'), qr/58P01: .*no ODBC driver.*odbc-mariadb/s, 'no driver is installed');
 
-$said .= $target->sql('TABLE pgstream.pumps; TABLE pgstream.progress; EXPLAIN (VERBOSE) TABLE mariadb') . $target->log_text;
+$said .= $target->sql('TABLE pgstream.pumps; TABLE pgstream.progress') . $target->log_text;
 unlike($said, qr/wr0ng|${\ $postgres->password }/, 'no password in any message, view or log');
 unlike($target->log_text, qr/\(PID \d+\) was terminated by signal/, 'no server process crashed');
 

@@ -79,6 +79,30 @@ sub check_writes
 	return;
 }
 
+sub check_own_writes
+{
+	$session->sql("BEGIN; CREATE FOREIGN TABLE eager () SERVER $kind OPTIONS (table_name 'changing', fetch_size '1', batch_size '1')");
+	for (
+		[ 'UPDATE eager SET id = id + 10', '3|13' ],
+		[ 'INSERT INTO eager SELECT id + 100, n FROM eager UNION ALL SELECT id + 200, n FROM eager', '9|213' ],
+		[ 'INSERT INTO eager SELECT 300 + g + (SELECT count(*) FROM eager WHERE id > g), 0 FROM generate_series(1, 3) g', '12|312' ])
+	{
+		my ($statement, $expected) = @$_;
+		is($session->sql("$statement; SELECT count(*), max(id) FROM eager"), $expected, "$kind: $statement");
+	}
+	$session->sql('ROLLBACK');
+	return;
+}
+
+sub check_cache
+{
+	my $described = sub { scalar(() = $source->log_text =~ /WITH RECURSIVE base/g) };
+	my $before = $described->();
+	$session->sql('SELECT n FROM many WHERE id = 1');
+	ok($before > 0 && $described->() == $before, 'a known table is not described again');
+	return;
+}
+
 sub check_changes
 {
 	$session->sql('PREPARE small AS SELECT id FROM changing WHERE n < 10 ORDER BY n');
@@ -120,7 +144,7 @@ sub check_pages
 for (sort keys %kinds)
 {
 	$kind   = $_;
-	$source = start_source($kind);
+	$source = start_source($kind, $kind eq 'postgres' ? (conf => 'log_statement = all') : ());
 
 	# In PostgreSQL, "endless" is too long to be read to its end.
 	$source->sql(
@@ -144,7 +168,9 @@ for (sort keys %kinds)
 		"1\n2", "$kind: case and padding count");
 	check_explain();
 	check_writes();
+	check_own_writes();
 	check_changes();
+	check_cache() if $kind eq 'postgres';
 	check_pages() if $kind eq 'mariadb';
 	$session->sql("DROP SERVER $kind CASCADE");
 	$session->disconnect;
