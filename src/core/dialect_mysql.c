@@ -75,8 +75,16 @@ quote_name(Text *sql, const char *name)
 static bool
 is_plain(char c)
 {
-	return (unsigned char) c > 0x7f ||
-		   strchr("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_ .:+-", c) != NULL;
+	return (unsigned char) c > 0x7f || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+		   (c >= '0' && c <= '9') || strchr("_ .:+-", c) != NULL;
+}
+
+static bool
+is_all_plain(const char *string)
+{
+	while (*string != '\0' && is_plain(*string))
+		string++;
+	return *string == '\0';
 }
 
 /*
@@ -87,17 +95,15 @@ is_plain(char c)
 static void
 quote_string(Text *sql, const char *string)
 {
-	const char *c = string;
-
-	while (*c != '\0' && is_plain(*c))
-		c++;
-	if (*c == '\0')
+	if (is_all_plain(string))
 	{
-		text_addf(sql, "'%s'", string);
+		text_add_char(sql, '\'');
+		text_add(sql, string);
+		text_add_char(sql, '\'');
 		return;
 	}
 	text_add(sql, "concat('");
-	for (c = string; *c != '\0'; c++)
+	for (const char *c = string; *c != '\0'; c++)
 	{
 		if (is_plain(*c))
 			text_add_char(sql, *c);
@@ -570,6 +576,23 @@ placeholder(Text *sql, const RemoteColumn *column)
 		text_add_char(sql, '?');
 }
 
+/* Driver and server both take longer over a parameter.  Text that quoting would swell stays one. */
+static bool
+constant(Text *sql, const RemoteColumn *column, Parameter parameter)
+{
+	const char *data = parameter.value.data;
+
+	if (data == NULL)
+		text_add(sql, "NULL");
+	else if (parameter.type == WIRE_INT8)
+		text_addf(sql, "%" PRId64, (int64_t) wire_get(data, 8));
+	else if (parameter.type != WIRE_TEXT || column->type_class == CLASS_BITS || !is_all_plain(data))
+		return false;
+	else
+		quote_string(sql, data);
+	return true;
+}
+
 /* What strict mode lets pass. */
 static const char *
 misfit(const RemoteColumn *column, WireValue value)
@@ -619,6 +642,7 @@ static const DialectWriting writing = {
 	.insert_returning = true,
 	.placeholder = placeholder,
 	.misfit = misfit,
+	.constant = constant,
 	.traits_sql = traits_sql,
 };
 

@@ -10,6 +10,8 @@ typedef struct Builder
 	const WriteShape	 *shape;
 	const DialectWriting *writing;
 	int					  nparameters;
+	Parameter			 *values; /* NULL if all are to be parameters */
+	int					  nvalues;
 } Builder;
 
 static Builder
@@ -42,8 +44,17 @@ static void
 add_parameter(Builder *builder, const char *before, const RemoteColumn *column)
 {
 	text_add(builder->sql, before);
+	if (builder->values != NULL)
+	{
+		Parameter value = builder->values[builder->nvalues++];
+
+		if (builder->writing->constant != NULL && builder->writing->constant(builder->sql, column, value))
+			return;
+		builder->values[builder->nparameters] = value;
+	}
+	builder->nparameters++;
 	if (builder->writing->numbered_parameters)
-		text_addf(builder->sql, "$%d", ++builder->nparameters);
+		text_addf(builder->sql, "$%d", builder->nparameters);
 	else if (builder->writing->placeholder != NULL)
 		builder->writing->placeholder(builder->sql, column);
 	else
@@ -174,18 +185,19 @@ write_max_rows(const WriteShape *shape)
 	return writing->max_rows > 0 && writing->max_rows < rows ? writing->max_rows : rows;
 }
 
-void
-write_insert_sql(Text *sql, const WriteShape *shape, int nrows, OnConflict conflict)
+int
+write_batch_sql(Text *sql, const WriteShape *shape, int nrows, OnConflict conflict, Parameter *values)
 {
 	Builder builder;
 
 	if (conflict == CONFLICT_MERGE && shape->dialect->writing->upsert == UPSERT_MERGE)
 	{
 		merge_sql(sql, shape, nrows);
-		return;
+		return nrows * shape->ncolumns;
 	}
 
 	builder = begin(sql, shape, "INSERT INTO ");
+	builder.values = values;
 	if (shape->ncolumns > 0)
 	{
 		add_names(&builder, "", shape->columns, shape->ncolumns);
@@ -212,6 +224,13 @@ write_insert_sql(Text *sql, const WriteShape *shape, int nrows, OnConflict confl
 		text_add(sql, " ON CONFLICT DO NOTHING");
 	else if (conflict == CONFLICT_MERGE)
 		add_upsert_clause(&builder);
+	return builder.nparameters;
+}
+
+void
+write_insert_sql(Text *sql, const WriteShape *shape, int nrows, OnConflict conflict)
+{
+	(void) write_batch_sql(sql, shape, nrows, conflict, NULL);
 }
 
 void

@@ -114,7 +114,7 @@ choose_wire(const DialectWriting *writing, Oid type)
 {
 	if (writing->numbered_parameters)
 		return WIRE_TEXT;
-	if (is_integer(type) || type == BOOLOID)
+	if (is_integer(type))
 		return writing->integers_as_text ? WIRE_TEXT : WIRE_INT8;
 	if (is_float(type))
 		return WIRE_FLOAT8;
@@ -380,8 +380,6 @@ number_value(const Encoder *encoder, Datum value)
 	}
 	else if (encoder->type == INT8OID)
 		bits = DatumGetInt64(value);
-	else if (encoder->type == BOOLOID)
-		bits = DatumGetBool(value);
 	else
 		bits = (int64) (encoder->type == INT4OID ? DatumGetInt32(value) : DatumGetInt16(value));
 	wire_put(bytes, 8, bits);

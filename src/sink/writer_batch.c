@@ -129,8 +129,8 @@ send_batch(Batcher *batcher)
 	Batch		 *batch = &batcher->filling;
 	MemoryContext context = batch->context;
 	MemoryContext outer = MemoryContextSwitchTo(context);
-	Request request = {.parameters = batch->parameters, .nparameters = batch->nrows * batch->shape.ncolumns};
-	Text	sql = {0};
+	Request		  request = {.parameters = batch->parameters};
+	Text		  sql = {0};
 
 	if (batcher->may_copy && batch->conflict == CONFLICT_FAIL && batch->nrows > 1)
 	{
@@ -138,7 +138,8 @@ send_batch(Batcher *batcher)
 		request = (Request){.kind = REQUEST_COPY, .parameters = copy_data(batch), .nparameters = 1};
 	}
 	else
-		write_insert_sql(&sql, &batch->shape, batch->nrows, batch->conflict);
+		request.nparameters =
+			write_batch_sql(&sql, &batch->shape, batch->nrows, batch->conflict, batch->parameters);
 	request.sql = sql.data;
 
 	advance_sent(batcher, true);

@@ -117,7 +117,7 @@ test_places(void **state)
 		(void) refused(PLACE_PUMP, not_on_pumps[i], "x", "HV00D");
 	(void) refused(PLACE_SERVER, "password", "x", "HV00D");
 	(void) refused(PLACE_MAPPING, "uri", "mysql://h", "HV00D");
-	(void) refused(PLACE_TABLE, "mode", "merge", "HV00D");
+	(void) refused(PLACE_SERVER, "mode", "merge", "HV00D");
 	(void) accepted(PLACE_MAPPING, "password", "");
 }
 

@@ -1,13 +1,14 @@
 /*
  * writing.h: how a dialect changes rows, and the statements built from that.
  *
- * Every value is a parameter.  A DialectWriting of all zeros suits any ODBC
+ * Values are parameters.  A DialectWriting of all zeros suits any ODBC
  * source: one row in each INSERT, and an UPDATE before it to merge.
  */
 #ifndef PGSTREAM_CORE_WRITING_H
 #define PGSTREAM_CORE_WRITING_H
 
 #include "pgstream/core/dialect.h"
+#include "pgstream/core/request.h"
 
 /* How one statement lists several rows. */
 typedef enum RowsStyle
@@ -62,8 +63,8 @@ struct DialectWriting
 	bool truncates; /* TRUNCATE takes PostgreSQL's clauses and can be rolled back; otherwise DELETE is used */
 
 	/*
-	 * Through ODBC, integers and booleans go as 64-bit integers, floats as
-	 * doubles and binary strings as bytes.  The rest is text: "-1.50", "0101",
+	 * Through ODBC, integers go as 64-bit integers, floats as doubles and
+	 * binary strings as bytes.  The rest is text: "1" for true, "-1.50", "0101",
 	 * "2000-01-31", "2000-01-31 23:59:59.5", and "-838:59:59.5" for an interval.
 	 * An instant is its time in UTC, and then "utc_suffix".
 	 */
@@ -80,6 +81,9 @@ struct DialectWriting
 	 * The limits of the column's "local_type", and a time's "scale", are checked already.
 	 */
 	const char *(*misfit)(const RemoteColumn *column, WireValue value);
+
+	/* Write a value of a batch into its statement, where that is faster; false leaves it a parameter. */
+	bool (*constant)(Text *sql, const RemoteColumn *column, Parameter parameter);
 
 	void (*traits_sql)(Text *sql, const RemoteTable *table);
 };
@@ -109,6 +113,11 @@ extern int write_max_rows(const WriteShape *shape);
 
 /* The parameters are the columns of each row in turn. */
 extern void write_insert_sql(Text *sql, const WriteShape *shape, int nrows, OnConflict conflict);
+
+/* The same, given the rows.  Moves those that stay parameters to the front, and returns how many they are. */
+extern int write_batch_sql(Text *sql, const WriteShape *shape, int nrows, OnConflict conflict,
+						   Parameter *values);
+
 extern void write_copy_sql(Text *sql, const WriteShape *shape);
 
 /* The parameters are the columns, and then the keys. */
