@@ -78,6 +78,8 @@ read_column(const TextRows *rows, int row, RemoteColumn *column)
 	column->key_position = (int) text_rows_int(rows, row, CATALOG_KEY_POSITION);
 	column->indexed = column->key_position == 1;
 	column->unique = column->indexed && text_rows_int(rows, row, CATALOG_KEY_LENGTH) == 1;
+	if (str_same(column->local_type, "time"))
+		column->scale = (int) text_rows_int(rows, row, RESULT_DIGITS);
 
 	/* psqlODBC also turns infinity into the year 9999, and drops the fractions of times. */
 	column->needs_cast = str_same(text_rows_get(rows, row, CATALOG_PRODUCT), "PostgreSQL") &&
@@ -164,6 +166,23 @@ state_sql(Text *sql, const RemoteTable *table, const RemoteColumn *key, const Vi
 	text_addf(sql, "SELECT 1, 0, 0, 0, NULL, '%s', '%s', %s, %s", instant.data, instant.data, local, local);
 }
 
+/* Most databases round a decimal to its column's scale without a word. */
+static const char *
+misfit(const RemoteColumn *column, WireValue value)
+{
+	const char *point;
+
+	if (column->type_class != CLASS_DECIMAL || column->scale < 0)
+		return NULL;
+	point = memchr(value.data, '.', (size_t) value.length);
+	for (const char *c = value.data + value.length - 1; point != NULL && c - point > column->scale; c--)
+	{
+		if (*c != '0')
+			return str_format("The driver gives the column %d digits after the point.", column->scale);
+	}
+	return NULL;
+}
+
 const Dialect dialect_generic = {
 	.name = "generic",
 	.title = "an ODBC data source",
@@ -180,7 +199,10 @@ const Dialect dialect_generic = {
 	.sizes_mislead = true,
 	.zone_unknown = true,
 	.limit_style = LIMIT_NONE,
-	.writing = &(const DialectWriting){.default_row = "DEFAULT VALUES", .utc_suffix = "+00:00"},
+	.writing = &(const DialectWriting){.default_row = "DEFAULT VALUES",
+									   .utc_suffix = "+00:00",
+									   .integers_as_text = true,
+									   .misfit = misfit},
 	.quote_name = quote_name,
 	.quote_string = quote_string,
 	.find_sql = find_sql,

@@ -330,8 +330,6 @@ misfit(const RemoteColumn *column, WireValue value)
 	char *text;
 	char *end;
 
-	if (column->type_class == CLASS_FLOAT && value.length == 3 && memcmp(value.data, "NaN", 3) == 0)
-		return "SQLite would store NaN as NULL.";
 	if (column->type_class != CLASS_DECIMAL && !numeric)
 		return NULL;
 

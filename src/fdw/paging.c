@@ -103,7 +103,9 @@ paging_choose(RemoteQuery *query, const Deparser *deparser, List *order)
 	if (needed)
 		query->keys = paging_keys(deparser, order);
 	if (query->projection->nfields == 0 && query->keys == NIL)
-		(void) projection_add(query->projection, "1", (WireField){WIRE_INT8, INT4OID});
+		(void) projection_add(
+			query->projection, "1",
+			(WireField){query->projection->relation->dialect->odbc_drivers ? WIRE_TEXT : WIRE_INT8, INT4OID});
 	if (!needed)
 		return true;
 	query->paging = query->keys != NIL ? PAGING_KEY : PAGING_SLICES;

@@ -64,7 +64,8 @@ keyed_risk_warning(const Keyed *keyed)
 	const char *risk = keyed->visibility.fence ? keyed->visibility.hazard : keyed->visibility.fence_note;
 
 	for (int i = 0; risk == NULL && i < keyed->tail.ntracks; i++)
-		risk = cache_risk(keyed->keys[i].column);
+		risk =
+			keyed->keys[i].column->hazard ? keyed->keys[i].column->hazard : cache_risk(keyed->keys[i].column);
 	return risk ? psprintf("rows of source \"%s\" can be lost. %s", keyed->relation->name, risk) : NULL;
 }
 

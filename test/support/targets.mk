@@ -8,6 +8,10 @@ test:
 	@test/support/packages build test
 	@exec perl test/support/run_tests.pl
 
+test-all:
+	@test/support/packages build test
+	@PGSTREAM_MYSQL=$$(test/support/find_mysql.sh) && export PGSTREAM_MYSQL && exec perl test/support/run_tests.pl
+
 demo:
 	@test/support/packages build
 	@exec perl test/support/run_staged.pl test/demo.pl
@@ -67,4 +71,4 @@ format:
 	@test/support/packages lint
 	clang-format -i $(FILES)
 
-.PHONY: test demo bench lint format $(LINT_CHECKS) lint-warnings lint-tidy $(LINT_WARN) $(LINT_TIDY)
+.PHONY: test test-all demo bench lint format $(LINT_CHECKS) lint-warnings lint-tidy $(LINT_WARN) $(LINT_TIDY)

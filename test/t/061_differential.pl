@@ -13,6 +13,10 @@ my %kinds = (
 		types => { at => 'timestamp', stamp => 'timestamptz', name => 'varchar(10)', huge => 'numeric(20,0)' },
 		extra => { day => ["'infinity'"], price => ["'NaN'"] }
 	},
+	sqlite => {
+		types => { at => 'datetime', stamp => 'timestamp', name => 'varchar(10) COLLATE NOCASE', huge => 'numeric' },
+		extra => { at => [ "'2020-02-29T12:00'", "'2020-02-29 13:00:00.000+01:00'" ], note => ["x'61'"] }
+	},
 	mariadb => {
 		types => {
 			at    => 'datetime(6)',
@@ -118,7 +122,7 @@ for my $kind (sort keys %kinds)
 	my $rows = join ', ', map { "($_, $_ % 7, " . $random_row->() . ')' } 1 .. 120;
 	$source->sql(($setup // '')
 		. "CREATE TABLE keyed (id int PRIMARY KEY, part int NOT NULL, $declared); INSERT INTO keyed VALUES $rows;
-		   CREATE TABLE keyless AS SELECT * FROM keyed;"
+		   CREATE TABLE keyless (id int NOT NULL, part int NOT NULL, $declared); INSERT INTO keyless SELECT * FROM keyed;"
 		  . join('', map { "CREATE INDEX by_$_ ON keyed ($_);" } qw(part small huge price name day at stamp)));
 	$source->attach($target, $kind);
 

@@ -69,11 +69,21 @@ like(as_plain('SELECT id FROM loose'), qr/pg_read_server_files/, 'reading takes 
 $target->sql('GRANT pg_read_server_files TO plain');
 is(as_plain('SELECT id FROM loose'), '', 'and no password');
 like(as_plain($_), qr/pg_write_server_files/, "writing takes another: $_")
-  for "SELECT pgstream.execute('lite', 'DELETE FROM loose')", 'TABLE queried',
+  for 'DELETE FROM loose', 'TRUNCATE loose', "SELECT pgstream.execute('lite', 'DELETE FROM loose')", 'TABLE queried',
   "BEGIN READ ONLY; SELECT * FROM pgstream.query('lite', 'SELECT 1') AS t (n int)";
 like(as_plain("CREATE SERVER mine FOREIGN DATA WRAPPER pgstream OPTIONS ($_)"), qr/permission denied/, "superusers only: $_")
   for "uri 'odbc:DRIVER=SQLite3;Database=$file'", "uri 'mysql://127.0.0.1/a', driver 'SQLite3'",
   "uri 'sqlite://$file', driver 'MariaDB Unicode'";
+
+$source->sql('CREATE TABLE fussy (id INTEGER PRIMARY KEY, r REAL, n DECIMAL(30,10), u UUID)');
+foreign('fussy', '');
+like($target->messages("INSERT INTO fussy ($_->[0]) VALUES ('$_->[1]')"), qr/cannot write the value/, "SQLite would change $_->[1]")
+  for [ r => 'NaN' ], [ n => '1234567890.123456' ], [ u => '007' ];
+is(as_plain('RESET ROLE; GRANT pg_write_server_files TO plain; GRANT ALL ON fussy TO plain; SET ROLE plain;'
+		  . "INSERT INTO fussy (n, u) VALUES (1.50, '7')")
+	  . $source->sql('SELECT * FROM fussy'),
+	'1||1.5|7',
+	'with both roles, a row is written');
 
 $source->sql(
 	"CREATE TABLE big (id INTEGER PRIMARY KEY, note TEXT);

@@ -24,6 +24,11 @@ like($target->messages('TABLE odd'), qr/cannot tell the time zone.*"time_zone"/s
 is($target->sql("ALTER FOREIGN TABLE odd OPTIONS (time_zone '+02:00'); TABLE odd"),
 	't|2020-01-01 10:00:00+00', 'but can be named');
 
+$source->sql('CREATE TABLE prices (price numeric(5,2)); GRANT INSERT ON prices TO reader');
+like(
+	$target->messages('CREATE FOREIGN TABLE prices () SERVER odbc; INSERT INTO prices VALUES (1.500), (1.005)'),
+	qr/2 digits after the point/, 'a decimal is not rounded');
+
 my $session = $target->session;
 my $backend = $session->sql('SELECT pg_backend_pid()');
 $session->sql('BEGIN; DECLARE rows CURSOR FOR SELECT * FROM big; MOVE 30000 IN rows');
