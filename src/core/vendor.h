@@ -18,6 +18,7 @@
 #define CODE_PAGE_UTF8 65001
 
 /* In a template, "@" stands for the column or the value.  NULL is as good as "@". */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that its tables read best */
 typedef struct VendorType
 {
 	const char *name; /* with no modifiers; NULL in a table's last row, which serves all other types */

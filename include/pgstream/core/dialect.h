@@ -117,6 +117,7 @@ typedef struct DialectSetting
 } DialectSetting;
 
 /* What a driver's error comes to. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that its tables read best */
 typedef struct DialectFault
 {
 	int			native;	  /* the source's own code */
@@ -155,6 +156,7 @@ typedef enum DialectSyntax
 typedef struct DialectWriting DialectWriting;
 struct Endpoint;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there are few, so members go by subject */
 typedef struct Dialect
 {
 	const char *name; /* the value of the "dialect" option */
