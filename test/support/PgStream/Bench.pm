@@ -56,7 +56,7 @@ sub fill_sql
 		VACUUM (FREEZE, ANALYZE) $table;
 		CHECKPOINT" if $kind eq 'postgres';
 
-	return "CREATE TABLE $table (${\ $COLUMNS =~ s/timestamp/datetime/r }, PRIMARY KEY (id));
+	return "CREATE TABLE $table (${\ ($COLUMNS =~ s/timestamp/datetime/r) }, PRIMARY KEY (id));
 		SET unique_checks = 0, foreign_key_checks = 0;
 		INSERT INTO $table
 		SELECT seq, seq % 50000, seq % 1000000 / 100, elt(seq % 4 + 1, 'new', 'paid', 'shipped', 'returned'),
