@@ -68,12 +68,11 @@ add_aggregate(const Deparser *deparser, const Aggref *call, RemoteColumn *result
 	else if ((strcmp(name, "min") == 0 || strcmp(name, "max") == 0) && type_class != CLASS_TEXT &&
 			 type_class != CLASS_OTHER && type_class != CLASS_BINARY)
 		*result = *operand.column;
-	else if (type_class != CLASS_INTEGER && type_class != CLASS_DECIMAL)
+	else if ((type_class != CLASS_INTEGER && type_class != CLASS_DECIMAL) ||
+			 (strcmp(name, "sum") != 0 && !(pushdown->native && strcmp(name, "avg") == 0)))
 		return false;
 	else if (!pushdown->native)
-		return strcmp(name, "sum") == 0 && add_sum(deparser, &operand, sql);
-	else if (strcmp(name, "sum") != 0 && strcmp(name, "avg") != 0)
-		return false;
+		return add_sum(deparser, &operand, sql);
 	if (name == NULL)
 		return false;
 	text_addf(sql, "%s(", name);

@@ -171,7 +171,8 @@ describe_cached(const RemoteRelation *relation, bool planning)
 
 	described->relation = relation;
 	described->pushdown = relation->dialect->pushdown != NULL ? relation->dialect->pushdown : &nothing;
-	if (described->pushdown->shape_sql != NULL && relation->query == NULL)
+	if (relation->dialect->pushdown != NULL && described->pushdown->shape_sql != NULL &&
+		relation->query == NULL)
 	{
 		CacheEntry entry = look_up(relation, planning);
 

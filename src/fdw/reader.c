@@ -45,6 +45,7 @@ struct Reader
 	int64  npages;
 	bool   more; /* another page is to follow */
 	int64  page_rows;
+	int64  fetch_size; /* 0 if it is not set */
 	int64  total_rows;
 
 	const char *cursor;
@@ -70,14 +71,6 @@ run(Reader *reader, const char *sql)
 	return remote_call_results(call);
 }
 
-static int64
-fetch_size(const Reader *reader)
-{
-	const Options *options = &reader->query->described->relation->options;
-
-	return option_is_set(options, OPT_FETCH_SIZE) ? option_number(options, OPT_FETCH_SIZE) : 0;
-}
-
 static void
 count_slices(Reader *reader)
 {
@@ -88,7 +81,7 @@ count_slices(Reader *reader)
 
 	reader->expected_rows = rows;
 	reader->nslices =
-		1 + (fetch_size(reader) > 0 ? Max(rows - 1, 0) / fetch_size(reader) : bytes / SLICE_BYTES);
+		1 + (reader->fetch_size > 0 ? Max(rows - 1, 0) / reader->fetch_size : bytes / SLICE_BYTES);
 }
 
 static void
@@ -112,7 +105,8 @@ reader_start(const RemoteQuery *query, RemoteWatch *watch)
 	reader->watch = watch;
 	reader->context = CurrentMemoryContext;
 	reader->more = true;
-	reader->page_rows = fetch_size(reader) > 0 ? fetch_size(reader) : FIRST_PAGE_ROWS;
+	reader->fetch_size = option_number(&query->described->relation->options, OPT_FETCH_SIZE);
+	reader->page_rows = reader->fetch_size > 0 ? reader->fetch_size : FIRST_PAGE_ROWS;
 	reader->cleanup = (MemoryContextCallback){.func = close_spool, .arg = reader};
 	MemoryContextRegisterResetCallback(reader->context, &reader->cleanup);
 	for (int i = 0; i < (int) lengthof(reader->pages); i++)
@@ -234,7 +228,7 @@ finish_page(Reader *reader, Answer *page)
 	}
 	reader->more = query->paging != PAGING_NONE && page->nrows == reader->page_rows &&
 				   (query->limit == NO_LIMIT || reader->total_rows < query->limit);
-	if (fetch_size(reader) == 0)
+	if (reader->fetch_size == 0)
 		reader->page_rows = Min(reader->page_rows * PAGE_GROWTH, fitting);
 	return reader->more && query->lock == NULL && reader->npages > 3;
 }
