@@ -9,12 +9,14 @@
 #include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
+#include "commands/explain.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
 #include "utils/rel.h"
 
+#include "defaults.h"
 #include "modify.h"
 #include "pgstream/compat.h"
 #include "pgstream/sink/writer.h"
@@ -27,7 +29,8 @@ typedef struct Modification
 	MemoryContext	context;
 	RemoteRelation *relation;
 	WriterSpec		spec;
-	RemoteWriter   *writer; /* NULL before the first row */
+	RemoteWriter   *writer;	  /* NULL before the first row */
+	Defaults	   *defaults; /* NULL if all rows give the same columns */
 	AttrNumber		old_row_number;
 	WriterRow		old;
 } Modification;
@@ -77,6 +80,8 @@ begin(ModifyTableState *state, ResultRelInfo *result, const Bitmapset *named)
 	(void) writer_check(modification->relation);
 	modification->spec.named = named;
 	modification->spec.skip_conflicts = plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING;
+	if (plan != NULL && state->operation == CMD_INSERT)
+		modification->defaults = defaults_find(state, result->ri_RelationDesc, named);
 	result->ri_FdwState = modification;
 	return modification;
 }
@@ -89,8 +94,6 @@ begin_modify(ModifyTableState *state, ResultRelInfo *result, List *inserted, int
 	Modification *modification;
 	ListCell	 *cell;
 
-	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
-		return;
 	if (state->operation == CMD_UPDATE)
 		named = attribute_numbers(ExecGetUpdatedCols(result, state->ps.state));
 	foreach(cell, inserted)
@@ -110,6 +113,10 @@ begin_modify(ModifyTableState *state, ResultRelInfo *result, List *inserted, int
 static void
 begin_insert(ModifyTableState *state, ResultRelInfo *result)
 {
+	/* A row that an UPDATE moves here has all its columns. */
+	bool is_new = state->operation == CMD_INSERT ||
+				  (state->operation == CMD_MERGE && (state->mt_merge_subcommands & MERGE_UPDATE) == 0);
+
 	/* Its scan could meet the row and update it again. */
 	if (result->ri_FdwState != NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -117,9 +124,8 @@ begin_insert(ModifyTableState *state, ResultRelInfo *result)
 					   RelationGetRelationName(result->ri_RelationDesc)),
 				errhint("Add a condition on the partition key that rules that partition out."));
 	(void) begin(state, result,
-				 state->operation == CMD_INSERT ?
-					 attribute_numbers(ExecGetInsertedCols(result, state->ps.state)) :
-					 bms_add_range(NULL, 1, RelationGetNumberOfAttributes(result->ri_RelationDesc)));
+				 is_new ? attribute_numbers(ExecGetInsertedCols(result, state->ps.state)) :
+						  bms_add_range(NULL, 1, RelationGetNumberOfAttributes(result->ri_RelationDesc)));
 }
 
 /* Who wants the stored row is not known until the executor has started. */
@@ -183,10 +189,13 @@ old_row(EState *estate, ResultRelInfo *result, TupleTableSlot *plan_slot)
 static TupleTableSlot *
 insert_row(EState *estate, ResultRelInfo *result, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
-	RemoteWriter	 *writer = writer_of(result, CMD_INSERT);
-	const WriterSpec *spec = &((Modification *) result->ri_FdwState)->spec;
-	WriterRow		  row = row_of(slot);
+	RemoteWriter	   *writer = writer_of(result, CMD_INSERT);
+	const Modification *modification = result->ri_FdwState;
+	const WriterSpec   *spec = &modification->spec;
+	WriterRow			row = row_of(slot);
 
+	if (modification->defaults != NULL)
+		writer_set_named(writer, defaults_named_now(modification->defaults));
 	if (spec->skip_conflicts || spec->returning != RETURNING_NONE)
 		return writer_insert(writer, &row) ? store_row(slot, row) : NULL;
 	writer_add(writer, row);
@@ -222,6 +231,20 @@ end_modify(EState *estate, ResultRelInfo *result)
 }
 
 static void
+explain_modify(ModifyTableState *state, ResultRelInfo *result, List *inserted, int subplan,
+			   ExplainState *explain)
+{
+	const Modification *modification = result->ri_FdwState;
+	RemoteWriter	   *writer;
+
+	if (!explain->verbose)
+		return;
+	writer = writer_of(result, state->operation);
+	writer_set_named(writer, modification->spec.named);
+	ExplainPropertyText("Remote SQL", writer_sql(writer, state->operation), explain);
+}
+
+static void
 truncate_tables(List *tables, DropBehavior behavior, bool restart_identity)
 {
 	List	 *relations = NIL;
@@ -244,5 +267,6 @@ modify_add_callbacks(FdwRoutine *routine)
 	routine->ExecForeignDelete = delete_row;
 	routine->EndForeignModify = end_modify;
 	routine->EndForeignInsert = end_modify;
+	routine->ExplainForeignModify = explain_modify;
 	routine->ExecForeignTruncate = truncate_tables;
 }

@@ -79,6 +79,12 @@ writer_open(const RemoteRelation *relation, const WriterSpec *spec)
 	return writer;
 }
 
+void
+writer_set_named(RemoteWriter *writer, const Bitmapset *named)
+{
+	writer->spec.named = named;
+}
+
 static RemoteCall *
 run(RemoteCall *call, bool writes)
 {
@@ -369,11 +375,10 @@ update_by_key(RemoteWriter *writer, const Change *change, WriterRow key, WriterR
 		writer, execute(writer, &sql, change->parameters, change->shape.ncolumns + writer->nkeys, returned));
 }
 
-/* The first half of a merge in two statements.  The key is not set, since an identity column would refuse that. */
-static bool
-update_existing(RemoteWriter *writer, const Change *change, WriterRow row, WriterRow *returned)
+static Change
+without_key(const Change *change)
 {
-	int	   room = change->shape.ncolumns + writer->nkeys;
+	int	   room = change->shape.ncolumns + change->shape.nkeys;
 	Change rest = {change->shape, palloc(sizeof(Parameter) * room)};
 
 	rest.shape.ncolumns = 0;
@@ -385,6 +390,15 @@ update_existing(RemoteWriter *writer, const Change *change, WriterRow row, Write
 		rest.parameters[rest.shape.ncolumns] = change->parameters[i];
 		rest.shape.columns[rest.shape.ncolumns++] = change->shape.columns[i];
 	}
+	return rest;
+}
+
+/* The first half of a merge in two statements.  The key is not set, since an identity column would refuse that. */
+static bool
+update_existing(RemoteWriter *writer, const Change *change, WriterRow row, WriterRow *returned)
+{
+	Change rest = without_key(change);
+
 	if (rest.shape.ncolumns == 0 && returned == NULL)
 		return matched_one(writer, count_matches(writer, change, row));
 	return update_by_key(writer, rest.shape.ncolumns > 0 ? &rest : change, row, returned);
@@ -400,16 +414,24 @@ insert(RemoteWriter *writer, const Change *change, OnConflict conflict, WriterRo
 		   conflict == CONFLICT_MERGE;
 }
 
+static bool
+insert_will_return(const RemoteWriter *writer)
+{
+	const DialectWriting *writing = writer->writing;
+
+	return will_return(writer, writing->insert_returning && (writing->update_returning || !writer->merges),
+					   writer->merges ? "a merge" : "INSERT");
+}
+
 bool
 writer_insert(RemoteWriter *writer, WriterRow *row)
 {
 	const DialectWriting *writing = writer->writing;
 	MemoryContext		  outer = begin_row(writer);
 	bool				  looks_first = writer->spec.skip_conflicts && writing->skip == SKIP_LOOK_FIRST;
-	bool				  able = writing->insert_returning && (writing->update_returning || !writer->merges);
-	WriterRow *returned = will_return(writer, able, writer->merges ? "a merge" : "INSERT") ? row : NULL;
-	Change	   change;
-	bool	   written;
+	WriterRow			 *returned = insert_will_return(writer) ? row : NULL;
+	Change				  change;
+	bool				  written;
 
 	if (writer->merges || looks_first)
 		find_keys(writer);
@@ -506,4 +528,60 @@ writer_delete(RemoteWriter *writer, WriterRow old)
 	written = matched_one(writer, execute(writer, &sql, key, writer->nkeys, NULL));
 	MemoryContextSwitchTo(outer);
 	return written;
+}
+
+/* The statements that writer_insert chooses, but for any that only looks for the key. */
+static void
+explain_insert(RemoteWriter *writer, Text *sql, const Change *change)
+{
+	bool	   returns = insert_will_return(writer);
+	bool	   merges = writer->merges && has_key(change);
+	OnConflict conflict = CONFLICT_FAIL;
+	Change	   rest = without_key(change);
+
+	if (writer->spec.skip_conflicts && writer->writing->skip == SKIP_ON_CONFLICT)
+		conflict = CONFLICT_SKIP;
+	else if (merges && merges_in_one_statement(writer) && !returns)
+		conflict = CONFLICT_MERGE;
+	else if (merges && (rest.shape.ncolumns > 0 || returns))
+	{
+		write_update_sql(sql, rest.shape.ncolumns > 0 ? &rest.shape : &change->shape);
+		if (returns)
+			add_returning(writer, sql, &(Request){0});
+		text_add(sql, "; ");
+	}
+	write_insert_sql(sql, &change->shape, 1, conflict);
+	if (returns)
+		add_returning(writer, sql, &(Request){0});
+}
+
+char *
+writer_sql(RemoteWriter *writer, CmdType command)
+{
+	MemoryContext outer = begin_row(writer);
+	int			  natts = writer->relation->desc->natts;
+	Change change = {{writer->relation->dialect, writer->table, 0, palloc(sizeof(RemoteColumn *) * natts)},
+					 palloc0(sizeof(Parameter) * natts)};
+	Text   sql = {0};
+
+	if (command != CMD_INSERT || writer->merges)
+		find_keys(writer);
+	change.shape.nkeys = writer->nkeys;
+	change.shape.keys = writer->keys;
+	for (int i = 0; i < natts; i++)
+	{
+		if (bms_is_member(i + 1, writer->spec.named) && find_column(writer, i) != NULL)
+			change.shape.columns[change.shape.ncolumns++] = writer->columns[i];
+	}
+
+	if (command == CMD_INSERT)
+		explain_insert(writer, &sql, &change);
+	else if (command == CMD_DELETE)
+		write_delete_sql(&sql, &change.shape);
+	else
+		write_update_sql(&sql, &change.shape);
+	if (command == CMD_UPDATE && will_return(writer, writer->writing->update_returning, "UPDATE"))
+		add_returning(writer, &sql, &(Request){0});
+	MemoryContextSwitchTo(outer);
+	return pstrdup(sql.data);
 }

@@ -186,6 +186,54 @@ sub test_partitions_and_triggers
 	return;
 }
 
+sub test_defaults
+{
+	my $rows  = 'SELECT id, v, w FROM given ORDER BY 1; TRUNCATE given';
+	my $mixed = "(1, DEFAULT, NULL), (2, NULL, DEFAULT), (3, 'x', 0)";
+
+	table('given', "id int PRIMARY KEY, v varchar(9) DEFAULT 'remote', w int DEFAULT 7", '', 'w int, v varchar(9), id int');
+	$session->sql(
+		'CREATE TABLE above (gone int, id int, v varchar(9), w int) PARTITION BY RANGE (id); ALTER TABLE above DROP gone;
+		 CREATE TABLE beside PARTITION OF above FOR VALUES FROM (-9) TO (1);
+		 ALTER TABLE above ATTACH PARTITION given FOR VALUES FROM (1) TO (9);
+		 CREATE VIEW seen AS SELECT id, v AS other, w FROM above');
+	gives("$_->[0]; $rows", '1|remote| 2||7 3|x|0', "DEFAULT and NULL in $_->[1]")
+	  for [ "INSERT INTO given (id, v, w) VALUES $mixed", 'several rows' ],
+	  [ "INSERT INTO above VALUES (0, DEFAULT, 0), $mixed",                      'routed rows' ],
+	  [ "INSERT INTO seen VALUES $mixed",                                        'a view' ],
+	  [ "PREPARE mixed AS INSERT INTO above VALUES $mixed; EXECUTE mixed",       'a prepared statement' ],
+	  [ "DO \$\$BEGIN INSERT INTO above VALUES $mixed; END\$\$",                 'a function' ],
+	  [ "WITH a AS (INSERT INTO above VALUES $mixed) INSERT INTO beside VALUES (0, DEFAULT)", 'WITH' ],
+	  [ "INSERT INTO above VALUES (1, DEFAULT, NULL)\\; INSERT INTO above (w, id, v) VALUES (DEFAULT, 2, NULL)\\;
+		 INSERT INTO above VALUES (3, 'x', 0)", 'single routed rows' ];
+	gives("MERGE INTO above USING (SELECT) s ON id = -5 WHEN NOT MATCHED THEN INSERT (id, w) VALUES (1, NULL); $rows",
+		'1|remote|', 'a column left out of a routed MERGE');
+	fails(
+		"WITH a AS (INSERT INTO above VALUES $mixed) INSERT INTO above VALUES (4, NULL, 0), (5, NULL, 0), (6, NULL, 0)",
+		qr/0A000: cannot tell which values.*HINT/s, 'DEFAULT that cannot be placed');
+	return;
+}
+
+sub test_explain
+{
+	my $explains = sub {
+		my ($sql, $pattern) = @_;
+		like($session->sql("EXPLAIN VERBOSE $sql") =~ s/["`]|\w+["`]?[.]//gr =~ s/\$\d/?/gr,
+			qr/Remote SQL: $pattern/, "$kind: EXPLAIN $sql");
+	};
+
+	table('shown', 'id int PRIMARY KEY, v int');
+	$explains->('INSERT INTO shown (v) VALUES (1) RETURNING id', 'INSERT INTO shown \(v\) VALUES \(\?\) RETURNING id');
+	$explains->('UPDATE shown SET v = 1',                        'UPDATE shown SET v = \? WHERE id = \?');
+	$explains->('DELETE FROM shown',                             'DELETE FROM shown WHERE id = \?');
+	$session->sql("ALTER FOREIGN TABLE shown OPTIONS (mode 'merge')");
+	$explains->('INSERT INTO shown VALUES (1, 1)', 'INSERT INTO .* ON (CONFLICT|DUPLICATE KEY)');
+	$session->sql("ALTER FOREIGN TABLE shown OPTIONS (key_columns 'v')");
+	$explains->('INSERT INTO shown VALUES (1, 1)', 'UPDATE shown SET id = \? WHERE v = \?; INSERT INTO shown');
+	gives('BEGIN; TRUNCATE shown; INSERT INTO shown VALUES (1, 1); COMMIT; TABLE shown', '1|1', 'a write after TRUNCATE');
+	return;
+}
+
 sub test_transactions
 {
 	my $ids = 'SELECT id FROM tx ORDER BY 1';
@@ -256,6 +304,8 @@ for (source_kinds())
 	test_merge();
 	test_types();
 	test_partitions_and_triggers();
+	test_defaults();
+	test_explain();
 	test_concurrent_update();
 	test_transactions();
 	$source->stop;

@@ -8,6 +8,7 @@
 #define PGSTREAM_SINK_WRITER_H
 
 #include "nodes/bitmapset.h"
+#include "nodes/nodes.h"
 
 #include "pgstream/remote/relation.h"
 
@@ -40,6 +41,12 @@ typedef struct WriterSpec
 extern const DialectWriting *writer_check(const RemoteRelation *relation);
 
 extern RemoteWriter *writer_open(const RemoteRelation *relation, const WriterSpec *spec);
+
+/* Replace WriterSpec.named for the rows that follow. */
+extern void writer_set_named(RemoteWriter *writer, const Bitmapset *named);
+
+/* What would be sent for one row that has just the named columns.  Reads the remote catalog. */
+extern char *writer_sql(RemoteWriter *writer, CmdType command);
 
 /*
  * Insert or merge a row with the next batch, whose faults a later call raises.
