@@ -112,19 +112,22 @@ same_shape(TextRows a, TextRows b)
 	return same;
 }
 
-/* The shape is read first, so that a change between the two is noticed next time. */
-static void
+/*
+ * The shape is read first, so that a change between the two is noticed next
+ * time.  False if the result cannot be kept: a name that matched only in another
+ * case may come to mean another table, which the shape would not show.
+ */
+static bool
 describe_afresh(const RemoteRelation *relation, CacheEntry *entry)
 {
 	RemoteTable guess = {.schema = relation->remote_schema, .name = relation->remote_name};
 
 	entry->shape = read_shape(relation, &guess);
 	entry->table = describe_now(relation);
-	if (!str_same(entry->table->schema, guess.schema) || !str_same(entry->table->name, guess.name))
-	{
-		entry->shape = read_shape(relation, entry->table);
-		entry->table = describe_now(relation);
-	}
+	if (str_same(entry->table->schema, guess.schema) && str_same(entry->table->name, guess.name))
+		return entry->shape.nrows > 0;
+	entry->shape = read_shape(relation, entry->table);
+	return false;
 }
 
 static CacheEntry
@@ -134,6 +137,7 @@ look_up(const RemoteRelation *relation, bool planning)
 	TimestampTz	  statement = GetCurrentStatementStartTimestamp();
 	CacheEntry	 *entry;
 	MemoryContext outer;
+	bool		  keep;
 
 	if (cache == NULL)
 		cache = hash_create("pgstream descriptions", 16,
@@ -151,9 +155,9 @@ look_up(const RemoteRelation *relation, bool planning)
 
 	fresh.context = AllocSetContextCreate(CurrentMemoryContext, "pgstream description", ALLOCSET_SMALL_SIZES);
 	outer = MemoryContextSwitchTo(fresh.context);
-	describe_afresh(relation, &fresh);
+	keep = describe_afresh(relation, &fresh);
 	MemoryContextSwitchTo(outer);
-	if (fresh.shape.nrows > 0)
+	if (keep)
 	{
 		make_room();
 		fresh.planned_in = planning ? statement : 0;
