@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "pgstream/core/alloc.h"
+#include "pgstream/core/pushdown.h"
 
 const Dialect *const dialects[] = {&dialect_postgres, &dialect_mysql,  &dialect_sqlserver, &dialect_oracle,
 								   &dialect_teradata, &dialect_sqlite, &dialect_generic,   NULL};
@@ -50,6 +51,18 @@ dialect_quote_table(const Dialect *dialect, Text *sql, const RemoteTable *table)
 		text_add_char(sql, '.');
 	}
 	dialect->quote_name(sql, table->name);
+}
+
+char *
+pushdown_lock(const Pushdown *pushdown, const RemoteTable *table, bool shared, const char *wait)
+{
+	const char *lock = shared && pushdown->for_share != NULL ? pushdown->for_share : pushdown->for_update;
+
+	if (lock == NULL || (pushdown->locks_by_hint && table->query != NULL))
+		return NULL;
+	if (pushdown->locks_by_hint)
+		return wait != NULL ? str_format(" WITH (%s, %s)", lock, wait) : str_format(" WITH (%s)", lock);
+	return wait != NULL ? str_format(" %s %s", lock, wait) : str_format(" %s", lock);
 }
 
 bool

@@ -548,6 +548,12 @@ value_bytes(Text *sql, const char *expression)
 	text_addf(sql, "coalesce(length(%s), 0)", expression);
 }
 
+static void
+value_digest(Text *sql, const char *expression)
+{
+	text_addf(sql, "unhex(sha2(CAST(%s AS BINARY), 256))", expression);
+}
+
 /* FLOAT is left out because its constants are doubles. */
 static const Pushdown pushdown = {
 	.comparable = CLASS_BIT(CLASS_INTEGER) | CLASS_BIT(CLASS_DECIMAL) | CLASS_BIT(CLASS_DATE) |
@@ -562,6 +568,7 @@ static const Pushdown pushdown = {
 	.shape_sql = shape_sql,
 	.row_hash = row_hash,
 	.value_bytes = value_bytes,
+	.value_digest = value_digest,
 };
 
 /* A string would be compared with a key as a double, and stored in BIT as its bytes. */
@@ -734,6 +741,9 @@ const Dialect dialect_mysql = {
 			{0},
 		},
 	.schema_is_database = true,
+
+	/* If InnoDB joined only after a savepoint, a rollback to that would drop the snapshot. */
+	.begin_sql = "START TRANSACTION WITH CONSISTENT SNAPSHOT",
 	.savepoints = {"SAVEPOINT", "RELEASE SAVEPOINT", "ROLLBACK TO SAVEPOINT"},
 	.pushdown = &pushdown,
 	.writing = &writing,

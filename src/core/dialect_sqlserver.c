@@ -443,7 +443,16 @@ const Dialect dialect_sqlserver = {
 	.savepoints = {"SAVE TRANSACTION", NULL, "ROLLBACK TRANSACTION"},
 	.limit_style = LIMIT_TOP,
 	.pushdown =
-		&(const Pushdown){.comparable = VENDOR_COMPARABLE, .constant = constant, .count = "count_big"},
+		&(const Pushdown){
+			.comparable = VENDOR_COMPARABLE,
+			.constant = constant,
+			.count = "count_big",
+			.for_update = "UPDLOCK, ROWLOCK",
+			.for_share = "REPEATABLEREAD, ROWLOCK",
+			.nowait = "NOWAIT",
+			.skip_locked = "READPAST",
+			.locks_by_hint = true,
+		},
 	.writing =
 		&(const DialectWriting){
 			.rows = ROWS_VALUES,

@@ -4,6 +4,7 @@
  * Where a driver holds a whole result in memory, each statement must ask for
  * little.  Pages follow a unique key.  Without one, the rows are cut into
  * slices by a hash, and each slice costs the source a pass over them all.
+ * A slice that identical rows have overfilled is sorted, and read in parts.
  * Either way the remote transaction's snapshot makes the parts fit together.
  */
 #include "postgres.h"
@@ -124,9 +125,12 @@ paging_choose(RemoteQuery *query, const Deparser *deparser, List *order)
 char *
 paging_sql(const RemoteQuery *query, const char *condition, int64 limit, int64 offset)
 {
-	Text sql = {0};
+	const char *lock = query->lock != NULL ? query->lock : "";
+	bool		hinted = query->described->pushdown->locks_by_hint;
+	Text		sql = {0};
 
 	projection_select(query->projection, query->table, &sql);
+	text_add(&sql, hinted ? lock : "");
 	if (query->where != NULL)
 		text_addf(&sql, " WHERE %s", query->where);
 	if (condition != NULL)
@@ -137,7 +141,7 @@ paging_sql(const RemoteQuery *query, const char *condition, int64 limit, int64 o
 		(void) dialect_limit(query->described->relation->dialect, &sql, limit);
 	if (offset > 0)
 		text_addf(&sql, " OFFSET %lld", (long long) offset);
-	text_add(&sql, query->lock != NULL ? query->lock : "");
+	text_add(&sql, hinted ? "" : lock);
 	return sql.data;
 }
 
@@ -185,9 +189,20 @@ paging_after(const RemoteQuery *query, const WireValue *row)
 	return sql.data;
 }
 
+static char *
+slice_number(const RemoteQuery *query, int64 nslices)
+{
+	Text sql = {0};
+
+	text_add(&sql, "mod(");
+	query->described->pushdown->row_hash(&sql, query->table);
+	text_addf(&sql, ", %lld)", (long long) nslices);
+	return sql.data;
+}
+
 /* It locks as the slices will, since a locking read may see newer rows than the snapshot has. */
 char *
-paging_size_sql(const RemoteQuery *query)
+paging_size_sql(const RemoteQuery *query, int64 nslices)
 {
 	const Pushdown *pushdown = query->described->pushdown;
 	Text			sql = {0};
@@ -199,21 +214,29 @@ paging_size_sql(const RemoteQuery *query)
 		text_add(&sql, " + ");
 		pushdown->value_bytes(&sql, lfirst(cell));
 	}
-	text_add(&sql, ") FROM ");
+	text_addf(&sql, "), %s FROM ", nslices > 1 ? slice_number(query, nslices) : "0");
 	dialect_quote_table(query->described->relation->dialect, &sql, query->table);
 	if (query->where != NULL)
 		text_addf(&sql, " WHERE %s", query->where);
+	text_add(&sql, nslices > 1 ? " GROUP BY 3" : "");
 	text_add(&sql, query->lock != NULL ? query->lock : "");
 	return sql.data;
 }
 
+/* Rows that tie in this order are identical, so it does not matter which of them a part gets. */
 char *
-paging_slice(const RemoteQuery *query, int64 slice, int64 nslices)
+paging_slice_sql(const RemoteQuery *query, int64 slice, int64 nslices, int64 limit, int64 offset)
 {
-	Text sql = {0};
+	RemoteQuery ordered = *query;
+	Text		order = {0};
+	ListCell   *cell;
 
-	text_add(&sql, "mod(");
-	query->described->pushdown->row_hash(&sql, query->table);
-	text_addf(&sql, ", %lld) = %lld", (long long) nslices, (long long) slice);
-	return sql.data;
+	foreach(cell, query->projection->expressions)
+	{
+		text_add(&order, order.length > 0 ? ", " : "");
+		query->described->pushdown->value_digest(&order, lfirst(cell));
+	}
+	ordered.order = limit != NO_LIMIT ? order.data : NULL;
+	return paging_sql(&ordered, psprintf("%s = " INT64_FORMAT, slice_number(query, nslices), slice), limit,
+					  offset);
 }

@@ -154,14 +154,22 @@ choose_lock(PlannerInfo *root, ScanPlan *plan)
 	}
 }
 
+/* The source tests conditions in any order, so one whose errors could betray a hidden row stays here. */
+static bool
+may_offer(RelOptInfo *rel, RestrictInfo *clause)
+{
+	return !clause->pseudoconstant && restriction_is_securely_promotable(clause, rel) &&
+		   planned_can_push(rel->fdw_private);
+}
+
 static Match
-match_clause(PlannedTable *planned, const RestrictInfo *clause)
+match_clause(RelOptInfo *rel, RestrictInfo *clause)
 {
 	Deparser deparser;
 
-	if (clause->pseudoconstant || !planned_can_push(planned))
+	if (!may_offer(rel, clause))
 		return MATCH_NONE;
-	deparser = planned_deparser(planned);
+	deparser = planned_deparser(rel->fdw_private);
 	return deparse_condition(&deparser, (Node *) clause->clause, &(Text){0});
 }
 
@@ -188,7 +196,7 @@ estimate_fetch(PlannerInfo *root, RelOptInfo *rel, List *clauses, Cost *search)
 		RestrictInfo *clause = lfirst(cell);
 		List		 *sides = NIL;
 
-		if (match_clause(planned, clause) == MATCH_NONE)
+		if (match_clause(rel, clause) == MATCH_NONE)
 			continue;
 		pushed = lappend(pushed, clause);
 		if (IsA(clause->clause, OpExpr))
@@ -225,7 +233,7 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	{
 		RestrictInfo *clause = lfirst(cell);
 
-		planned->all_exact &= clause->pseudoconstant || match_clause(planned, clause) == MATCH_EXACT;
+		planned->all_exact &= clause->pseudoconstant || match_clause(rel, clause) == MATCH_EXACT;
 	}
 }
 
@@ -356,7 +364,7 @@ add_parameterized_paths(PlannerInfo *root, RelOptInfo *rel)
 			bms_del_member(bms_union(clause->clause_relids, rel->lateral_relids), (int) rel->relid);
 
 		if (!bms_is_empty(outer) && join_clause_is_movable_to(clause, rel) &&
-			match_clause(rel->fdw_private, clause) != MATCH_NONE)
+			match_clause(rel, clause) != MATCH_NONE)
 			infos = list_append_unique_ptr(infos, get_baserel_parampathinfo(root, rel, outer));
 	}
 	foreach(cell, infos)
@@ -386,29 +394,30 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 
 /* Fill in the plan's conditions and values, and return the conditions to apply locally. */
 static List *
-divide_clauses(PlannedTable *planned, List *clauses, ScanPlan *plan)
+divide_clauses(RelOptInfo *rel, List *clauses, ScanPlan *plan)
 {
 	List	 *local = NIL;
 	ListCell *cell;
 
-	foreach(cell, extract_actual_clauses(clauses, false))
+	foreach(cell, clauses)
 	{
-		Match match = MATCH_NONE;
+		RestrictInfo *clause = lfirst(cell);
+		Match		  match = MATCH_NONE;
 
-		if (planned_can_push(planned))
+		if (may_offer(rel, clause))
 		{
-			Deparser deparser = planned_deparser(planned);
+			Deparser deparser = planned_deparser(rel->fdw_private);
 
 			deparser.values = plan->values;
-			match = deparse_condition(&deparser, lfirst(cell), &(Text){0});
+			match = deparse_condition(&deparser, (Node *) clause->clause, &(Text){0});
 			plan->values = deparser.values;
 		}
 		if (match == MATCH_EXACT)
-			plan->exact = lappend(plan->exact, lfirst(cell));
-		else
-			local = lappend(local, lfirst(cell));
+			plan->exact = lappend(plan->exact, clause->clause);
+		else if (!clause->pseudoconstant)
+			local = lappend(local, clause->clause);
 		if (match == MATCH_LOOSE)
-			plan->loose = lappend(plan->loose, lfirst(cell));
+			plan->loose = lappend(plan->loose, clause->clause);
 	}
 	return local;
 }
@@ -442,13 +451,15 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path, List
 		plan.flags |= PLAN_FEW_ROWS;
 	if (IS_UPPER_REL(rel))
 	{
-		(void) divide_clauses(planned, find_base_rel(root, (int) plan.varno)->baserestrictinfo, &plan);
+		RelOptInfo *table = find_base_rel(root, (int) plan.varno);
+
+		(void) divide_clauses(table, table->baserestrictinfo, &plan);
 		plan.outputs = path->fdw_private;
 		return make_foreignscan(targets, (List *) root->parse->havingQual, 0, plan.values,
 								scan_plan_pack(&plan), add_to_flat_tlist(NIL, plan.outputs), NIL, outer);
 	}
 
-	local = divide_clauses(planned, clauses, &plan);
+	local = divide_clauses(rel, clauses, &plan);
 	plan.unwanted = unwanted_columns(rel, local);
 	plan.order = linitial(path->fdw_private);
 	plan.limit = local == NIL ? intVal(lsecond(path->fdw_private)) : NO_LIMIT;

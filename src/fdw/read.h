@@ -177,9 +177,12 @@ extern char *paging_sql(const RemoteQuery *query, const char *condition, int64 l
 /* A condition for the rows that follow this one; NULL if its key cannot be written. */
 extern char *paging_after(const RemoteQuery *query, const WireValue *row);
 
-/* A query for the number of rows and their bytes, and a condition for one slice of them. */
-extern char *paging_size_sql(const RemoteQuery *query);
-extern char *paging_slice(const RemoteQuery *query, int64 slice, int64 nslices);
+/* A query for the number of rows, their bytes and the slice's number, for each slice that has rows. */
+extern char *paging_size_sql(const RemoteQuery *query, int64 nslices);
+
+/* The query for one slice; with a limit, for a part of it. */
+extern char *paging_slice_sql(const RemoteQuery *query, int64 slice, int64 nslices, int64 limit,
+							  int64 offset);
 
 /* reader.c */
 

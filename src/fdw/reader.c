@@ -8,9 +8,9 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/buffile.h"
 #include "utils/memutils.h"
 
+#include "pgstream/remote/spool.h"
 #include "read.h"
 
 #define STREAM_BYTES ((size_t) 256 * 1024)
@@ -48,17 +48,20 @@ struct Reader
 	int64  fetch_size; /* 0 if it is not set */
 	int64  total_rows;
 
-	const char *cursor;
-	char	   *after;	 /* PAGING_KEY: the condition for the last key that could be written */
-	int64		skipped; /* and the rows read since that key */
-	int64		nslices;
-	int64		expected_rows;
+	const char	   *cursor;
+	char		   *after;	 /* PAGING_KEY: the condition for the last key that could be written */
+	int64			skipped; /* and the rows read since that key */
+	int64			nslices;
+	int64			expected_rows;
+	const TextRows *sizes;		  /* from paging_size_sql */
+	int				slice;		  /* the row of "sizes" to ask for next */
+	int64			slice_offset; /* and how many of its rows have been asked for */
 
 	Rows   current;
 	size_t offset;
 
-	BufFile				 *spool;
-	Text				  unspooled;
+	Spool				 *spool;
+	Rows				  unspooled;
 	MemoryContextCallback cleanup;
 };
 
@@ -71,17 +74,57 @@ run(Reader *reader, const char *sql)
 	return remote_call_results(call);
 }
 
+/* How many times these rows fill a slice, rounded down. */
+static int64
+slices_filled(const Reader *reader, int row)
+{
+	int64 rows = text_rows_int(reader->sizes, row, 0);
+	int64 bytes = text_rows_int(reader->sizes, row, 1) +
+				  rows * (ROW_OVERHEAD + FIELD_OVERHEAD * (int64) reader->query->projection->nfields);
+
+	return reader->fetch_size > 0 ? Max(rows - 1, 0) / reader->fetch_size : bytes / SLICE_BYTES;
+}
+
+static void
+check_slices(const Reader *reader)
+{
+	if (reader->nslices > 1 && reader->total_rows != reader->expected_rows)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the source of \"%s\" changed while it was read in slices",
+					   reader->query->described->relation->name),
+				errhint("Run the statement again. If the source's rows differ each time that they are read, "
+						"set the option \"fetch_size\" above their number."));
+}
+
 static void
 count_slices(Reader *reader)
 {
-	const TextRows *size = run(reader, paging_size_sql(reader->query));
-	int64			rows = text_rows_int(size, 0, 0);
-	int64			bytes = text_rows_int(size, 0, 1) +
-				  rows * (ROW_OVERHEAD + FIELD_OVERHEAD * (int64) reader->query->projection->nfields);
+	reader->sizes = run(reader, paging_size_sql(reader->query, 1));
+	reader->expected_rows = text_rows_int(reader->sizes, 0, 0);
+	reader->nslices = 1 + slices_filled(reader, 0);
+	if (reader->nslices > 1)
+		reader->sizes = run(reader, paging_size_sql(reader->query, reader->nslices));
+	if (reader->sizes->nrows == 0)
+		check_slices(reader);
+}
 
-	reader->expected_rows = rows;
-	reader->nslices =
-		1 + (reader->fetch_size > 0 ? Max(rows - 1, 0) / reader->fetch_size : bytes / SLICE_BYTES);
+/* The parts have room for more rows than were counted, so that check_slices sees any such. */
+static char *
+next_slice_sql(Reader *reader)
+{
+	int64 number = text_rows_int(reader->sizes, reader->slice, 2);
+	int64 rows = text_rows_int(reader->sizes, reader->slice, 0);
+	int64 parts = slices_filled(reader, reader->slice);
+	int64 limit = rows / Max(parts, 1) + 1;
+	int64 offset = reader->slice_offset;
+
+	reader->slice_offset += limit;
+	if (reader->slice_offset > rows)
+	{
+		reader->slice++;
+		reader->slice_offset = 0;
+	}
+	return paging_slice_sql(reader->query, number, reader->nslices, parts > 1 ? limit : NO_LIMIT, offset);
 }
 
 static void
@@ -90,7 +133,7 @@ close_spool(void *argument)
 	Reader *reader = argument;
 
 	if (reader->spool != NULL)
-		BufFileClose(reader->spool);
+		spool_close(reader->spool);
 	reader->spool = NULL;
 }
 
@@ -133,7 +176,7 @@ last_page(Reader *reader)
 }
 
 static char *
-page_sql(const Reader *reader)
+page_sql(Reader *reader)
 {
 	const RemoteQuery *query = reader->query;
 
@@ -145,8 +188,7 @@ page_sql(const Reader *reader)
 			return paging_sql(query, reader->after, reader->page_rows, reader->skipped);
 		case PAGING_SLICES:
 			if (reader->nslices > 1)
-				return paging_sql(query, paging_slice(query, reader->npages - 1, reader->nslices), NO_LIMIT,
-								  0);
+				return next_slice_sql(reader);
 			break;
 		case PAGING_NONE:
 			break;
@@ -199,17 +241,6 @@ note_last_key(Reader *reader, Answer *page)
 		reader->after = MemoryContextStrdup(reader->context, after);
 }
 
-static void
-check_slices(const Reader *reader)
-{
-	if (reader->nslices > 1 && reader->total_rows != reader->expected_rows)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("the source of \"%s\" changed while it was read in slices",
-					   reader->query->described->relation->name),
-				errhint("Run the statement again. If the source's rows differ each time that they are read, "
-						"set the option \"fetch_size\" above their number."));
-}
-
 /* Decide what follows a page that has all arrived.  True if that is worth asking for ahead of need. */
 static bool
 finish_page(Reader *reader, Answer *page)
@@ -221,7 +252,7 @@ finish_page(Reader *reader, Answer *page)
 	reader->total_rows += page->nrows;
 	if (query->paging == PAGING_SLICES)
 	{
-		reader->more = reader->npages < reader->nslices;
+		reader->more = reader->nslices > 1 && reader->slice < reader->sizes->nrows;
 		if (!reader->more)
 			check_slices(reader);
 		return false;
@@ -261,6 +292,8 @@ fetch(Reader *reader)
 					   query->described->relation->name),
 				errhint("Run the statement again."));
 	reader->watch->lost = false;
+	if (query->lock != NULL && page->rows.count > 0)
+		remote_note_locks(reader->server);
 
 	page->nrows += page->rows.count;
 	page->nbytes += (int64) page->rows.bytes.length + page->rows.count * ROW_OVERHEAD;
@@ -275,20 +308,10 @@ fetch(Reader *reader)
 	return &page->rows;
 }
 
-static void
-spool_bytes(Reader *reader, char *bytes, size_t length)
-{
-	if (length == 0)
-		return;
-	BufFileWrite(reader->spool, &length, sizeof(length));
-	BufFileWrite(reader->spool, bytes, length);
-}
-
 void
 reader_rewind(Reader *reader)
 {
-	if (BufFileSeek(reader->spool, 0, 0, SEEK_SET) != 0)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind a temporary file: %m"));
+	spool_rewind(reader->spool);
 	reader->current = (Rows){0};
 	reader->offset = 0;
 }
@@ -307,16 +330,17 @@ reader_spool(Reader *reader, bool all)
 	reader->busy = true;
 
 	/* It may have to outlive this subtransaction; the memory context closes it. */
-	reader->spool = BufFileCreateTemp(true);
-	text_reserve(&reader->unspooled, 0);
+	reader->spool = spool_create();
+	text_reserve(&reader->unspooled.bytes, 0);
 	if (reader->offset < reader->current.bytes.length)
-		spool_bytes(reader, reader->current.bytes.data + reader->offset,
-					reader->current.bytes.length - reader->offset);
+		spool_write(reader->spool,
+					&(Rows){.bytes = {.data = reader->current.bytes.data + reader->offset,
+									  .length = reader->current.bytes.length - reader->offset}});
 	reader->current = (Rows){0};
 	reader->offset = 0;
 	while ((rows = fetch(reader)) != NULL)
 	{
-		spool_bytes(reader, rows->bytes.data, rows->bytes.length);
+		spool_write(reader->spool, rows);
 		CHECK_FOR_INTERRUPTS();
 	}
 	reader_rewind(reader);
@@ -327,17 +351,11 @@ reader_spool(Reader *reader, bool all)
 static bool
 unspool(Reader *reader)
 {
-	Text  *bytes = &reader->unspooled;
-	size_t length;
-
-	if (BufFileRead(reader->spool, &length, sizeof(length)) == 0)
+	reader->unspooled.bytes.length = 0;
+	reader->unspooled.count = 0;
+	if (!spool_read(reader->spool, &reader->unspooled))
 		return false;
-	bytes->length = 0;
-	text_reserve(bytes, length);
-	bytes->length = BufFileRead(reader->spool, bytes->data, length);
-	if (bytes->length != length)
-		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("a temporary file of remote rows is too short"));
-	reader->current = (Rows){.bytes = *bytes};
+	reader->current = reader->unspooled;
 	return true;
 }
 

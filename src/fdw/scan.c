@@ -60,20 +60,17 @@ static const char *
 lock_clause(const RemoteScan *scan)
 {
 	const Pushdown *pushdown = scan->prepared.described->pushdown;
-	const char	   *lock = pushdown->for_update;
-	const char	   *wait = scan->plan.lock_wait == LockWaitSkip ? pushdown->skip_locked : pushdown->nowait;
+	const char	   *wait = NULL;
 
-	if (scan->plan.lock_strength <= LCS_FORSHARE && pushdown->for_share != NULL)
-		lock = pushdown->for_share;
-	if (scan->plan.lock_strength == LCS_NONE || lock == NULL)
+	if (scan->plan.lock_strength == LCS_NONE || pushdown->for_update == NULL)
 		return NULL;
-	if (scan->plan.lock_wait == LockWaitBlock)
-		return psprintf(" %s", lock);
-	if (wait == NULL)
+	if (scan->plan.lock_wait != LockWaitBlock)
+		wait = scan->plan.lock_wait == LockWaitSkip ? pushdown->skip_locked : pushdown->nowait;
+	if (scan->plan.lock_wait != LockWaitBlock && wait == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the source of \"%s\" cannot lock rows without waiting", scan->relation->name),
 				errhint("Leave out NOWAIT or SKIP LOCKED."));
-	return psprintf(" %s %s", lock, wait);
+	return pushdown_lock(pushdown, scan->prepared.table, scan->plan.lock_strength <= LCS_FORSHARE, wait);
 }
 
 static void

@@ -27,7 +27,7 @@ release(void *argument)
 		link_close(call->link);
 	call->link = NULL;
 	if (call->spool != NULL)
-		BufFileClose(call->spool);
+		spool_close(call->spool);
 	call->spool = NULL;
 
 	if (call->queued)
@@ -317,7 +317,7 @@ call_spool(RemoteCall *call)
 	Rows		  chunk = {0};
 
 	/* It may have to outlive this subtransaction; the call's memory context closes it. */
-	BufFile *volatile spool = BufFileCreateTemp(true);
+	Spool *spool = spool_create();
 
 	call->rows = &chunk;
 	call->max_bytes = SPOOL_CHUNK_BYTES;
@@ -328,12 +328,9 @@ call_spool(RemoteCall *call)
 			chunk.count = 0;
 			chunk.bytes.length = 0;
 			remote_call_wait(call);
-			BufFileWrite(spool, &chunk, sizeof(chunk));
-			BufFileWrite(spool, text_string(&chunk.bytes), chunk.bytes.length);
+			spool_write(spool, &chunk);
 			CHECK_FOR_INTERRUPTS();
 		}
-		if (BufFileSeek(spool, 0, 0, SEEK_SET) != 0)
-			ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind a temporary file: %m"));
 	}
 	PG_CATCH();
 	{
@@ -343,30 +340,12 @@ call_spool(RemoteCall *call)
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
-	pfree(chunk.bytes.data);
+	if (chunk.bytes.data != NULL)
+		pfree(chunk.bytes.data);
 	call->rows = rows;
 	call->max_bytes = max_bytes;
 	call->spool = spool;
 	MemoryContextSwitchTo(outer);
-}
-
-static void
-read_spool(RemoteCall *call)
-{
-	Text *bytes = &call->rows->bytes;
-	Rows  chunk;
-
-	if (BufFileRead(call->spool, &chunk, sizeof(chunk)) == 0)
-	{
-		release(call);
-		return;
-	}
-	text_reserve(bytes, chunk.bytes.length);
-	if (BufFileRead(call->spool, bytes->data + bytes->length, chunk.bytes.length) != chunk.bytes.length)
-		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
-				errmsg("a temporary file of rows from server \"%s\" is too short", call->server->name));
-	bytes->length += chunk.bytes.length;
-	call->rows->count += chunk.count;
 }
 
 bool
@@ -375,10 +354,10 @@ remote_call_advance(RemoteCall *call, Wait *wait)
 	MemoryContext outer = MemoryContextSwitchTo(call->context);
 	bool		  ready = true;
 
-	if (call->spool != NULL && !call->lost)
-		read_spool(call);
-	else
+	if (call->spool == NULL || call->lost)
 		ready = advance(call, wait);
+	else if (!spool_read(call->spool, call->rows))
+		release(call);
 	MemoryContextSwitchTo(outer);
 	return ready;
 }

@@ -2,8 +2,7 @@
 #ifndef PGSTREAM_REMOTE_CALL_H
 #define PGSTREAM_REMOTE_CALL_H
 
-#include "storage/buffile.h"
-
+#include "pgstream/remote/spool.h"
 #include "pool.h"
 
 struct RemoteCall
@@ -25,11 +24,11 @@ struct RemoteCall
 	bool	   queued;
 	bool	   has_turn;
 
-	bool	 in_transaction;
-	bool	 writes;
-	bool	 housekeeping; /* it is the transaction's own statement */
-	BufFile *spool;		   /* the rest of its rows, once another call has needed the connection */
-	bool	 lost;		   /* it ended in a fault, or its connection was closed under it */
+	bool   in_transaction;
+	bool   writes;
+	bool   housekeeping; /* it is the transaction's own statement */
+	Spool *spool;		 /* the rest of its rows, once another call has needed the connection */
+	bool   lost;		 /* it ended in a fault, or its connection was closed under it */
 
 	const RemoteBacklog *backlog;	/* that it writes, or NULL */
 	int					 tolerated; /* an error code, or 0 */

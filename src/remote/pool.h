@@ -18,6 +18,7 @@ typedef struct Session
 	RemoteCall *active;	   /* the call that is using the link */
 	bool		abandoned; /* an answer is still coming that nobody wants */
 	bool		wrote;
+	bool		locked;		   /* it has locked rows by reading them */
 	bool		lost;		   /* it is gone, and another cannot take its place */
 	int			depth;		   /* 1 once it has begun, and 1 more for each savepoint */
 	int			valid_depth;   /* how many of those levels are still open locally */

@@ -94,7 +94,13 @@ is_being_read(const RemoteServer *server)
 bool
 remote_may_restart(const RemoteServer *server)
 {
-	return !server->session.wrote && !IsolationUsesXactSnapshot();
+	return !server->session.wrote && !server->session.locked && !IsolationUsesXactSnapshot();
+}
+
+void
+remote_note_locks(RemoteServer *server)
+{
+	server->session.locked |= server->session.depth > 0;
 }
 
 /* Of all servers, the oldest first. */
@@ -170,7 +176,7 @@ session_lose(RemoteServer *server)
 {
 	Session *session = &server->session;
 	bool	 wrote = session->wrote;
-	bool	 lost = session->lost || wrote || (session->depth > 0 && IsolationUsesXactSnapshot());
+	bool	 lost = session->lost || wrote || (session->depth > 0 && !remote_may_restart(server));
 
 	reset(session);
 	warn_of_loss(server);

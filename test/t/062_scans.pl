@@ -79,6 +79,62 @@ sub check_writes
 	return;
 }
 
+sub failure
+{
+	my ($statement) = @_;
+	return $session->sql(
+		"CREATE OR REPLACE FUNCTION pg_temp.failure() RETURNS text LANGUAGE plpgsql AS \$\$
+		 BEGIN $statement; RETURN 'none'; EXCEPTION WHEN OTHERS THEN RETURN SQLERRM; END\$\$;
+		 SELECT pg_temp.failure()");
+}
+
+sub check_locks
+{
+	$session->sql('BEGIN; SELECT FROM changing WHERE id = 3 FOR UPDATE');
+	failure('PERFORM 1 / (id - 5), a FROM (SELECT id, many a FROM many) s');
+	$session->sql('SELECT FROM letters');
+	like($source->messages('SELECT id FROM changing WHERE id = 3 FOR UPDATE NOWAIT'),
+		$kinds{$kind}{lock}, "$kind: a lock outlives a scan that is cut short");
+	$source->restart;
+	failure('PERFORM FROM letters');
+	like(failure('PERFORM FROM letters'), qr/has been lost/, "$kind: locks are not lost in silence");
+	$session->sql('ROLLBACK');
+	return;
+}
+
+sub check_snapshot
+{
+	$session->sql('BEGIN; DECLARE slow CURSOR FOR SELECT id FROM many; SAVEPOINT s; MOVE 10 IN slow; ROLLBACK TO s');
+	$source->sql('UPDATE many SET id = 100001 WHERE id = 1');
+	is(scalar @{ $session->rows('FETCH ALL FROM slow') }, 39_990, "$kind: a scan's snapshot outlives a savepoint");
+	$session->sql('COMMIT');
+	$source->sql('UPDATE many SET id = 1 WHERE id = 100001');
+	return;
+}
+
+sub check_full_disk
+{
+	$session->sql("SET temp_file_limit = '100kB'");
+	like(failure('UPDATE many SET n = 0 WHERE id + 0 < 0'), qr/temp_file_limit/, "$kind: a spool is too large");
+	is($session->sql('SELECT count(*) FROM pg_ls_tmpdir()'), 0, "$kind: it is removed");
+	$session->sql('RESET temp_file_limit');
+	return;
+}
+
+sub check_row_security
+{
+	$session->sql(
+		"BEGIN; CREATE ROLE visitor; CREATE TABLE guarded (c varchar(5)); ALTER TABLE letters INHERIT guarded;
+		 ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; CREATE POLICY shown ON guarded USING (lower(c) = c);
+		 GRANT SELECT ON guarded TO visitor;
+		 CREATE USER MAPPING FOR visitor SERVER $kind OPTIONS (user_name '${\ $source->user}', password '${\ $source->password}');
+		 SET LOCAL ROLE visitor");
+	is(remote("SELECT FROM guarded WHERE c LIKE 'A%' AND c <> 'b'"),
+		"letters WHERE (c <> 'b'::text)", 'only leakproof conditions pass row security');
+	$session->sql('ROLLBACK');
+	return;
+}
+
 sub check_own_writes
 {
 	$session->sql("BEGIN; CREATE FOREIGN TABLE eager () SERVER $kind OPTIONS (table_name 'changing', fetch_size '1', batch_size '1')");
@@ -138,6 +194,11 @@ sub check_pages
 	cmp_ok(helper_peak_mb(), '<', 35, 'the helper stays small');
 	is($session->sql('SELECT sum(length(pad)), count(DISTINCT id) FROM wide_view'), '100000000|25000', '100 MB from a view');
 	cmp_ok(helper_peak_mb(), '<', 70, 'the helper holds one slice');
+
+	$source->sql("CREATE TABLE alike AS SELECT if(id % 100 = 0, id, 0) AS id, pad FROM wide");
+	$session->sql("CREATE FOREIGN TABLE alike () SERVER $kind");
+	is($session->sql('SELECT sum(length(pad)), count(DISTINCT id) FROM alike'), '100000000|251', '100 MB of identical rows');
+	cmp_ok(helper_peak_mb(), '<', 70, 'the helper holds a part of their slice');
 	return;
 }
 
@@ -168,6 +229,10 @@ for (sort keys %kinds)
 		"1\n2", "$kind: case and padding count");
 	check_explain();
 	check_writes();
+	check_snapshot();
+	check_locks();
+	check_full_disk();
+	check_row_security() if $kind eq 'postgres';
 	check_own_writes();
 	check_changes();
 	check_cache() if $kind eq 'postgres';

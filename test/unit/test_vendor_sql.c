@@ -340,6 +340,22 @@ test_fences(void **state)
 	assert_false(oracle->read_fence((TextRows[]){none, ROWS(2, NULL, NULL)}, &visibility, &(OpenList){0}));
 }
 
+static void
+test_row_locks(void **state)
+{
+	const Pushdown *hints = sqlserver->pushdown;
+
+	(void) state;
+	assert_string_equal(pushdown_lock(hints, &orders, false, NULL), " WITH (UPDLOCK, ROWLOCK)");
+	assert_string_equal(pushdown_lock(hints, &orders, false, hints->skip_locked),
+						" WITH (UPDLOCK, ROWLOCK, READPAST)");
+	assert_string_equal(pushdown_lock(hints, &orders, true, hints->nowait),
+						" WITH (REPEATABLEREAD, ROWLOCK, NOWAIT)");
+	assert_null(pushdown_lock(hints, &(RemoteTable){.query = "SELECT 1"}, false, NULL));
+	assert_string_equal(pushdown_lock(oracle->pushdown, &orders, true, "NOWAIT"), " FOR UPDATE NOWAIT");
+	assert_null(pushdown_lock(teradata->pushdown, &orders, false, NULL));
+}
+
 int
 main(void)
 {
@@ -349,7 +365,7 @@ main(void)
 		cmocka_unit_test(test_number_keys),		 cmocka_unit_test(test_ties),
 		cmocka_unit_test(test_pushed_constants), cmocka_unit_test(test_misfits),
 		cmocka_unit_test(test_writes),			 cmocka_unit_test(test_faults),
-		cmocka_unit_test(test_fences),
+		cmocka_unit_test(test_fences),			 cmocka_unit_test(test_row_locks),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

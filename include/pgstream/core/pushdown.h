@@ -45,6 +45,7 @@ typedef struct Pushdown
 	const char *for_share;
 	const char *nowait;
 	const char *skip_locked;
+	bool		locks_by_hint; /* those four are table hints instead, and follow the table's name */
 
 	/*
 	 * A cheap query with a row for each column, whose answer changes whenever
@@ -57,9 +58,14 @@ typedef struct Pushdown
 	 * Set if the driver holds a whole result in memory, so that scans must go
 	 * in pages; the dialect must then have LIMIT and OFFSET.  They write a
 	 * hash of a row that is not negative, and the bytes in one value, 0 for NULL.
+	 * The last writes a short sort key that only identical values share.
 	 */
 	void (*row_hash)(Text *sql, const RemoteTable *table);
 	void (*value_bytes)(Text *sql, const char *expression);
+	void (*value_digest)(Text *sql, const char *expression);
 } Pushdown;
+
+/* What locks the rows that are read from "table", or NULL if nothing can.  "wait" is NULL or one of the pushdown's. */
+extern char *pushdown_lock(const Pushdown *pushdown, const RemoteTable *table, bool shared, const char *wait);
 
 #endif

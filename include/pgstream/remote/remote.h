@@ -94,6 +94,9 @@ extern void			remote_unwatch(RemoteWatch *watch);
 /* Would nothing be lost by hanging up on the remote transaction, and beginning another? */
 extern bool remote_may_restart(const RemoteServer *server);
 
+/* Say that it holds row locks, which another would not. */
+extern void remote_note_locks(RemoteServer *server);
+
 /* A statement that fails with this error counts as having written no row. */
 extern void remote_call_tolerate(RemoteCall *call, int sqlerrcode);
 
