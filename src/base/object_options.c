@@ -181,11 +181,14 @@ options_of_server(Oid serverid)
 void
 options_check_endpoint(const Options *options, Oid role)
 {
-	const char *privileged;
-	CoreError	error;
+	ErrorContextCallback context = {.previous = error_context_stack, .callback = hide_statement};
+	const char			*privileged;
+	CoreError			 error;
 
+	error_context_stack = &context;
 	if (!endpoint_check(options, &privileged, &error))
 		report_error(&error);
+	error_context_stack = context.previous;
 	if (privileged != NULL && !superuser_arg(role))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to use %s", privileged),

@@ -662,13 +662,13 @@ const Dialect dialect_mysql = {
 	.default_port = 3306,
 	.settings =
 		(const DialectSetting[]){
-			{"forcetls", "FORCETLS", false},
-			{"sslverify", "SSLVERIFY", false},
+			{"forcetls", "FORCETLS", false, SETTING_FLAG},
+			{"sslverify", "SSLVERIFY", false, SETTING_FLAG},
 			{"sslca", "SSLCA", true},
 			{"sslcert", "SSLCERT", true},
 			{"sslkey", "SSLKEY", true},
 			{"sslcipher", "SSLCIPHER", false},
-			{"tlsversion", "TLSVERSION", false},
+			{"tlsversion", "TLSVERSION", false, SETTING_TLS_VERSIONS},
 			{0},
 		},
 	.host_attribute = "SERVER",
@@ -682,6 +682,9 @@ const Dialect dialect_mysql = {
 		(const char *const[]){"OPTION", "2", "CHARSET", "utf8mb4", "TCPIP", "1", "NOLOCALINFILE", "1", NULL},
 	.odbc_drivers = (const char *const[]){"MariaDB", "MySQL", NULL},
 	.odbc_package = "odbc-mariadb",
+
+	/* Even with FORCETLS, the driver goes on in the clear if the server offers no TLS. */
+	.cipher_sql = "SHOW SESSION STATUS LIKE 'Ssl_cipher'",
 	.session_sql =
 		(const char *const[]){
 			"SET character_set_client = utf8mb4, character_set_connection = utf8mb4, character_set_results = utf8mb4,"

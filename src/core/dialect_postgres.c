@@ -588,6 +588,7 @@ const Dialect dialect_postgres = {
 	.result_sql = result_sql,
 	.before_user_sql = "SET search_path TO DEFAULT",
 	.after_user_sql = "SET search_path = pg_catalog, pg_temp",
+	.read_only_sql = "SET TRANSACTION READ ONLY",
 	.columns_sql = columns_sql,
 	.read_column = read_column,
 	.select_column = select_column,

@@ -15,7 +15,7 @@
 #include "pgstream/core/pushdown.h"
 #include "pgstream/core/writing.h"
 
-/* In these templates "@" stands for a column.  char(1) is TAG, and "!" is TAG_NOT_A_TIME. */
+/* In these templates "@" stands for a column.  char(1) is TAG, "!" is TAG_NOT_A_TIME, and "Z" TAG_IN_UTC. */
 #define AS_TEXT \
 	"CASE WHEN typeof(@) = 'real' THEN char(1) || printf('%!.20e', @)" \
 	" WHEN typeof(@) = 'blob' OR instr(@, char(0)) OR unicode(@) = 1" \
@@ -33,8 +33,10 @@
 	"CASE WHEN @ GLOB '*:*[+-]*:[0-9][0-9]'" \
 	" THEN coalesce(strftime('%Y-%m-%d %H:%M', substr(@, 1, 16) || substr(@, -6))" \
 	" || substr(@, 17, length(@) - 22), 'invalid ' || @)" \
-	" WHEN " HAS_DATE " AND @ NOT GLOB '*:*[-+A-Y]*' THEN rtrim(replace(@, 'T', ' '), 'Z')" \
+	" WHEN " HAS_DATE " AND @ NOT GLOB '*:*[-+A-Ya-y]*' THEN rtrim(replace(@, 'T', ' '), 'Z')" \
 	" WHEN " HAS_DATE " AND @ GLOB '* BC' THEN @ END"
+
+#define TAG_IF_ZONED "CASE WHEN @ GLOB '*:*[-+Zz]*' THEN char(1) || 'Z' ELSE '' END"
 
 #define OTHER_TIME \
 	"CASE WHEN @ IN ('infinity', '-infinity') THEN @ WHEN @ NOT NULL THEN char(1) || '!' || quote(@) END"
@@ -44,6 +46,7 @@
 
 /* How long a transaction may stay open and still write the newest time that is in the table. */
 #define LONGEST_WRITER "'-1 hour'"
+#define LONGEST_WRITER_IN_WORDS "an hour"
 
 #define REUSED_KEY_HAZARD \
 	"Column \"%s\" has no AUTOINCREMENT, so after its highest row is deleted SQLite gives that key to a " \
@@ -197,6 +200,8 @@ select_column(Text *sql, const RemoteColumn *column, LocalType local)
 					 "coalesce((" IN_UTC
 					 ") || CASE WHEN @ GLOB '*:*' THEN '' ELSE ' 00:00' END || ' +00', " OTHER_TIME ")",
 					 column);
+	else if (local.rezoned)
+		add_template(sql, "coalesce(" TAG_IF_ZONED " || " IN_UTC ", " OTHER_TIME ")", column);
 	else if (local.type_class == CLASS_TIMESTAMP || local.type_class == CLASS_DATE)
 		add_template(sql, "coalesce(" IN_UTC ", " OTHER_TIME ")", column);
 	else if (column->serial)
@@ -271,6 +276,7 @@ read_visibility(const TextRows *results, Visibility *visibility)
 	visibility->fence = true;
 	visibility->fence_note =
 		"SQLite has one writer at a time, so keys commit in the order in which they are drawn.";
+	visibility->time_limit = LONGEST_WRITER_IN_WORDS;
 }
 
 /* A writer that is open began after the last commit, perhaps in the same second. */
@@ -368,8 +374,8 @@ const Dialect dialect_sqlite = {
 	.jdbc_classes = (const char *const[]){"org.sqlite.JDBC", NULL},
 	.settings =
 		(const DialectSetting[]){
-			{"busy_timeout", "Timeout", false},
-			{"foreign_keys", "FKSupport", false},
+			{"busy_timeout", "Timeout", false, SETTING_NUMBER},
+			{"foreign_keys", "FKSupport", false, SETTING_FLAG},
 			{0},
 		},
 	.database_attribute = "Database",

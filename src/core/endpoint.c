@@ -58,15 +58,16 @@ is_class_name(const char *driver)
 }
 
 /*
- * Another kind of driver might take the database's name for a file on this
- * server; or, in the place of a file, connect somewhere without a password.
+ * Another database's driver might take the database's name for a file on this
+ * server; or, not finding its host, log in by a local socket as this server's
+ * account.  "dialect" is NULL while it is not known.
  */
 static bool
-suits_a_dialect(const char *driver, bool is_file)
+suits_dialect(const char *driver, const Dialect *dialect)
 {
 	for (int i = 0; dialects[i] != NULL; i++)
 	{
-		if (dialects[i]->is_file != is_file)
+		if (dialect != NULL ? dialects[i] != dialect : dialects[i]->is_file)
 			continue;
 		for (const char *const *part = dialects[i]->odbc_drivers; part != NULL && *part != NULL; part++)
 		{
@@ -102,8 +103,10 @@ read_driver(Endpoint *endpoint, const char *driver, CoreError *error)
 	endpoint->driver = driver;
 	if (endpoint_driver_is_library(driver))
 		endpoint->privileged = "a driver library";
-	else if (!suits_a_dialect(driver, endpoint->dialect != NULL && endpoint->dialect->is_file))
-		endpoint->privileged = "a driver that is not named after a supported database";
+	else if (!suits_dialect(driver, endpoint->dialect))
+		endpoint->privileged = suits_dialect(driver, NULL) ?
+								   "another database's driver" :
+								   "a driver that is not named after a supported database";
 	return true;
 }
 

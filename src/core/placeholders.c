@@ -170,3 +170,20 @@ placeholders_find(const char *sql, int syntax, int nvalues, Placeholders *found,
 	found->sql = text_string(&rewritten);
 	return true;
 }
+
+bool
+statement_is_query(const char *sql, int syntax)
+{
+	static const char *const words[] = {"select", "sel",	 "with",	 "values", "table",
+										"show",	  "explain", "describe", "desc",   "help"};
+	char					*word;
+	bool					 found = false;
+
+	while (*sql != '\0' && !is_word(*sql))
+		sql = skip_token(sql, syntax);
+	word = str_copy_n(sql, (size_t) (skip_word(sql, 0) - sql));
+	for (int i = 0; i < CORE_LENGTH(words); i++)
+		found |= str_equal_fold(word, words[i]);
+	core_free(word);
+	return found;
+}

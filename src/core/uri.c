@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "option_spec.h"
 #include "pgstream/core/alloc.h"
 
 #define DIGITS "0123456789"
@@ -267,6 +268,42 @@ override_hosts(Uri *uri, char *names, char *ports, CoreError *error)
 	return true;
 }
 
+static bool
+lists_tls_versions(char *list)
+{
+	static const char *const versions[] = {"TLSv1.1", "TLSv1.2", "TLSv1.3", NULL};
+
+	while (list != NULL)
+	{
+		const char *version = list;
+
+		list = uri_cut(list, ',');
+		if (!is_listed(versions, version))
+			return false;
+	}
+	return true;
+}
+
+/* Put "*value" as the driver reads it. */
+static bool
+check_form(const DialectSetting *setting, const char **value, CoreError *error)
+{
+	const char *wanted = NULL;
+	bool		flag = false;
+
+	if (setting->form == SETTING_FLAG && !option_value_bool(*value, &flag))
+		wanted = "true or false";
+	else if (setting->form == SETTING_FLAG)
+		*value = flag ? "1" : "0";
+	else if (setting->form == SETTING_NUMBER &&
+			 (**value == '\0' || strlen(*value) > 9 || !consists_of(*value, DIGITS)))
+		wanted = "a number of at most 9 digits, with no unit";
+	else if (setting->form == SETTING_TLS_VERSIONS && !lists_tls_versions(str_copy(*value)))
+		wanted = "a list of TLSv1.1, TLSv1.2 or TLSv1.3";
+	return wanted == NULL ||
+		   malformed(error, str_format("The setting \"%s\" must be %s.", setting->name, wanted));
+}
+
 /* "number" counts from 1, and stands in for the name in errors. */
 static bool
 add_setting(Uri *uri, int number, const char *name, const char *value, CoreError *error)
@@ -286,6 +323,8 @@ add_setting(Uri *uri, int number, const char *name, const char *value, CoreError
 		if (!uses_libpq(uri) && uri_has_delimiter(value))
 			return malformed(error,
 							 str_format("The setting \"%s\" cannot hold any of ; = { }.", setting->name));
+		if (!check_form(setting, &value, error))
+			return false;
 		uri->settings = core_realloc(uri->settings, sizeof(UriSetting) * (size_t) (uri->nsettings + 1));
 		uri->settings[uri->nsettings++] = (UriSetting){setting, value};
 		return true;

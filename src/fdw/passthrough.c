@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -46,6 +48,35 @@ number_parameter(WireType type, uint64 bits)
 	return (Parameter){type, {bytes, sizeof(bits)}};
 }
 
+static Parameter
+float_parameter(const Dialect *dialect, double number)
+{
+	uint64 bits;
+
+	if (isnan(number) && dialect == &dialect_sqlite)
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("cannot pass NaN to %s", dialect->title), errhint("Pass NULL, or pass it as text."));
+	memcpy(&bits, &number, sizeof(bits));
+	return number_parameter(WIRE_FLOAT8, bits);
+}
+
+/* SQLite sorts any text after every number, so a decimal goes as text only if no number there can hold it. */
+static Parameter
+sqlite_decimal_parameter(Datum value, const char *string)
+{
+	Datum nearest = DirectFunctionCall1(numeric_float8_no_overflow, value);
+	char *end;
+	int64 whole;
+
+	errno = 0;
+	whole = strtoll(string, &end, 10);
+	if (errno == 0 && *end == '\0')
+		return number_parameter(WIRE_INT8, (uint64) whole);
+	if (DatumGetBool(DirectFunctionCall2(numeric_eq, value, DirectFunctionCall1(float8_numeric, nearest))))
+		return float_parameter(&dialect_sqlite, DatumGetFloat8(nearest));
+	return (Parameter){WIRE_TEXT, {string, (int32) strlen(string)}};
+}
+
 /* PostgreSQL reads text as the type that the statement calls for.  Other sources have to be told of numbers. */
 static Parameter
 make_parameter(const Dialect *dialect, Oid type, Datum value, bool is_null)
@@ -75,13 +106,9 @@ make_parameter(const Dialect *dialect, Oid type, Datum value, bool is_null)
 	if (odbc && (type == INT2OID || type == INT4OID || type == INT8OID))
 		return number_parameter(WIRE_INT8, (uint64) pg_strtoint64(string));
 	if (odbc && (type == FLOAT4OID || type == FLOAT8OID))
-	{
-		double number = type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value);
-		uint64 bits;
-
-		memcpy(&bits, &number, sizeof(bits));
-		return number_parameter(WIRE_FLOAT8, bits);
-	}
+		return float_parameter(dialect, type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value));
+	if (dialect == &dialect_sqlite && type == NUMERICOID)
+		return sqlite_decimal_parameter(value, string);
 	return (Parameter){WIRE_TEXT, {string, (int32) strlen(string)}};
 }
 
@@ -168,6 +195,37 @@ statement_send(Statement *statement, bool writes)
 
 	statement->call = remote_call_in_transaction(call, writes);
 	run_aside(statement, statement->relation->dialect->before_user_sql);
+}
+
+static void
+run_savepoint(const Statement *statement, const char *command)
+{
+	if (command != NULL)
+		run_aside(statement, psprintf("%s pgstream_read", command));
+}
+
+/*
+ * Few sources can make the rest of a transaction read-only.  On the others the
+ * statement must look like a query, and whatever it writes even so is undone.
+ */
+static void
+begin_read_only(const Statement *statement)
+{
+	const Dialect *dialect = statement->relation->dialect;
+
+	if (dialect->read_only_sql == NULL && !statement_is_query(statement->request.sql, dialect->syntax))
+		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("cannot run a statement that is not a query in a read-only transaction"),
+				errhint("Begin it with SELECT or WITH, or run it in a transaction that may write."));
+	run_savepoint(statement, dialect->savepoints.make);
+	run_aside(statement, dialect->read_only_sql);
+}
+
+static void
+end_read_only(const Statement *statement)
+{
+	run_savepoint(statement, statement->relation->dialect->savepoints.roll_back);
+	run_savepoint(statement, statement->relation->dialect->savepoints.release);
 }
 
 /* The usual hints speak of a foreign table's options. */
@@ -262,12 +320,15 @@ pgstream_query(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Statement	   statement;
 	Projection	  *projection;
+	bool		   read_only = XactReadOnly;
 
 	if (result == NULL || !IsA(result, ReturnSetInfo) || result->expectedDesc == NULL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("pgstream.query() needs a list of columns"),
 				errhint("Write SELECT * FROM pgstream.query(...) AS t (name type, ...)."));
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	statement_begin(&statement, fcinfo);
+	if (read_only)
+		begin_read_only(&statement);
 	statement.relation->desc = result->setDesc;
 	projection = projection_of_result(statement.relation);
 	statement.request.sql = projection_wrap_result(projection, statement.request.sql);
@@ -278,9 +339,11 @@ pgstream_query(PG_FUNCTION_ARGS)
 	}
 
 	/* It may write too, as INSERT ... RETURNING does, and that must not be lost in silence. */
-	statement_send(&statement, !XactReadOnly);
+	statement_send(&statement, !read_only);
 	while (fetch_declared(&statement))
 		store_rows(&statement.rows, projection, result);
+	if (read_only)
+		end_read_only(&statement);
 	statement_end(&statement);
 	return (Datum) 0;
 }

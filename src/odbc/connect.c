@@ -198,6 +198,41 @@ tune_driver(SQLHDBC connection)
 	(void) SQLSetConnectAttr(connection, PSQLODBC_BOOLS_AS_CHAR, (SQLPOINTER) 0, SQL_IS_INTEGER);
 }
 
+static bool
+asks_for_tls(const Endpoint *endpoint)
+{
+	for (const DialectSetting *setting = endpoint->dialect->settings; setting->name != NULL; setting++)
+	{
+		if (setting->form == SETTING_FLAG && str_same(endpoint_attribute(endpoint, setting->attribute), "1"))
+			return true;
+	}
+	return false;
+}
+
+static bool
+check_tls(const Endpoint *endpoint, SQLHDBC connection, CoreError *error)
+{
+	const char *sql = endpoint->dialect->cipher_sql;
+	char		cipher[128] = "";
+	SQLLEN		length;
+	SQLHSTMT	statement;
+	bool		answered;
+
+	if (sql == NULL || !asks_for_tls(endpoint))
+		return true;
+	if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, connection, &statement)))
+		return diagnostic_fail(endpoint->dialect, SQL_HANDLE_DBC, connection, error);
+	answered = (SQL_SUCCEEDED(SQLExecDirect(statement, (SQLCHAR *) sql, SQL_NTS)) &&
+				SQL_SUCCEEDED(SQLFetch(statement)) &&
+				SQL_SUCCEEDED(SQLGetData(statement, 2, SQL_C_CHAR, cipher, sizeof(cipher), &length))) ||
+			   diagnostic_fail(endpoint->dialect, SQL_HANDLE_STMT, statement, error);
+	(void) SQLFreeHandle(SQL_HANDLE_STMT, statement);
+	return answered &&
+		   (cipher[0] != '\0' ||
+			core_fail(error, "28000", "Turn on TLS at the source, or leave the setting out of the \"uri\".",
+					  "the URI asks for TLS, but the connection is not encrypted"));
+}
+
 /* Some drivers take the encoding of their text from the environment or the locale. */
 static void
 set_environment(const Dialect *dialect)
@@ -251,5 +286,5 @@ connect_source(const Endpoint *endpoint, SQLHDBC *connection, CoreError *error)
 										SQL_DRIVER_NOPROMPT)))
 		return connect_failed(endpoint, driver, *connection, error);
 	tune_driver(*connection);
-	return true;
+	return check_tls(endpoint, *connection, error);
 }

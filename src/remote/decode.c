@@ -323,6 +323,13 @@ from_tagged(Decoder *decoder, WireValue value)
 
 	if (body[0] == TAG_STRING)
 		return from_text(decoder, tagged_string(value));
+	if (body[0] == TAG_IN_UTC)
+	{
+		Decoder in_utc = *decoder;
+
+		in_utc.zone = NULL;
+		return from_text(&in_utc, (WireValue){body + 1, value.length - 2});
+	}
 	if (body[0] == TAG_NOT_A_TIME)
 		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
 				errmsg("%.60s is not a time in ISO 8601 form",

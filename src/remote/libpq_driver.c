@@ -393,6 +393,9 @@ take_input(LibpqConnection *link, Rows *rows, size_t max_bytes)
 				break;
 			case PGRES_COPY_OUT:
 				link->copying = link->header_due = true;
+				if (link->nfields == 0)
+					link->failed = !core_fail(&link->failure, "0A000", "Write the statement as a SELECT.",
+											  "COPY TO STDOUT is not supported");
 				break;
 			case PGRES_COMMAND_OK:
 				note_affected(link);

@@ -139,7 +139,7 @@ add_column(Projection *projection, int index, const RemoteColumn *column)
 
 	decoder->attribute = index;
 	choose_type(relation, decoder, column);
-	local = (LocalType){local_class(decoder->type), decoder->type};
+	local = (LocalType){local_class(decoder->type), decoder->type, decoder->zone != NULL};
 	field = relation->dialect->select_column(&expression, column, local);
 	decoder->field = projection_add(projection, expression.data, field);
 

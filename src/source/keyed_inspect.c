@@ -174,7 +174,13 @@ inspect_key(const Keyed *keyed, const KeyColumn *key, List **findings)
 			 psprintf("Column \"%s\" (%s) follows inserts%s.", column->name, column->type_name,
 					  column->serial ? "" : ", as long as its writers draw keys in rising order"));
 
-	if (column->indexed)
+	if (key->type != KEY_NUMBER && keyed->relation->dialect->key_column != NULL)
+		note(
+			findings, "index", SLOW,
+			psprintf(
+				"No index can serve column \"%s\", so every poll reads the whole table; tail a large one by an integer.",
+				column->name));
+	else if (column->indexed)
 		note(findings, "index", FINE, psprintf("Column \"%s\" leads an index.", column->name));
 	else if (keyed->table->is_view)
 		note(findings, "index", FINE,
@@ -216,21 +222,40 @@ inspect_rows(const Keyed *keyed, List **findings)
 		note(findings, "identity", FINE, "Rows can be told apart.");
 }
 
+static bool
+has_time_key(const Keyed *keyed)
+{
+	for (int i = 0; i < keyed->tail.ntracks; i++)
+	{
+		if (keyed->keys[i].type != KEY_NUMBER)
+			return true;
+	}
+	return false;
+}
+
+static const char *
+promise(const Keyed *keyed, double settle)
+{
+	if (keyed->visibility.time_limit != NULL && has_time_key(keyed))
+		return psprintf(
+			"Exactly once, except that the rows of a transaction that stays open for over %s can be lost.",
+			keyed->visibility.time_limit);
+	return psprintf(
+		"Exactly once, however long a transaction stays open, if it shows as open within settle_time (%gs) of drawing a key.",
+		settle);
+}
+
 static void
 inspect_fence(const Keyed *keyed, double settle, List **findings)
 {
 	const Visibility *visibility = &keyed->visibility;
-	bool			  by_time = false;
-
-	for (int i = 0; i < keyed->tail.ntracks; i++)
-		by_time |= keyed->keys[i].type != KEY_NUMBER;
 
 	if (!visibility->fence && !keyed->self_fenced)
 		note(findings, "fence", RISKY,
 			 psprintf(
 				 "Rows of a transaction that stays open for longer than settle_time (%gs) can be lost. %s",
 				 settle, visibility->fence_note));
-	else if (by_time && visibility->clock_note != NULL)
+	else if (has_time_key(keyed) && visibility->clock_note != NULL)
 		note(findings, "fence", FINE, psprintf("%s %s", visibility->fence_note, visibility->clock_note));
 	else
 		note(findings, "fence", FINE, visibility->fence_note);
@@ -260,12 +285,7 @@ keyed_inspect(Source *source)
 
 	foreach(cell, findings)
 		risky |= ((Finding *) lfirst(cell))->risks_rows;
-	note(
-		&findings, "guarantee", risky ? SLOW : FINE,
-		risky ?
-			"Rows can be lost or repeated, as the failed items say." :
-			psprintf(
-				"Exactly once, however long a transaction stays open, if it shows as open within settle_time (%gs) of drawing a key.",
-				settle));
+	note(&findings, "guarantee", risky ? SLOW : FINE,
+		 risky ? "Rows can be lost or repeated, as the failed items say." : promise(keyed, settle));
 	return findings;
 }

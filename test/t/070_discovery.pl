@@ -176,6 +176,24 @@ sub test_statements
 	like(failure_of("$insert\['10', 'again'])"), qr/ERROR:  23/, "$kind: a remote error keeps its class");
 	like(failure_of("$insert\['14', repeat('x', 21)])"), qr/ERROR:  22/, "$kind: a value that is too long is not cut");
 	like(failure_of("BEGIN READ ONLY; $insert\['14', 'x'])"), qr/25006/, "$kind: no execute() in a read-only transaction");
+	like(failure_of('BEGIN READ ONLY; ' . $query->('/* select */ DELETE FROM far.item RETURNING id', 'a int')),
+		qr/25006/, "$kind: nor a write by query()");
+	is( $target->sql(
+			'BEGIN; SAVEPOINT s; SET TRANSACTION READ ONLY; '
+			  . $query->("-- one\n(SELECT count(*) FROM nearby)", 'a int')
+			  . "; RELEASE s; $insert\['14', 'x']); ROLLBACK"),
+		"0\n1", "$kind: query() reads there, and the transaction can write afterwards");
+	if ($kind eq 'postgres')
+	{
+		like(failure_of($query->('COPY (SELECT 1) TO STDOUT', 'a int')), qr/0A000/, "$kind: COPY is refused");
+	}
+	else
+	{
+		$source->sql(
+			"DELIMITER //\nCREATE FUNCTION far.wipe() RETURNS int BEGIN DELETE FROM far.item; RETURN 1; END//\nDELIMITER ;\nDO 0");
+		$target->sql('BEGIN READ ONLY; ' . $query->('SELECT far.wipe()', 'a int') . '; COMMIT');
+		is($source->sql('SELECT count(*) FROM far.item'), 5, "$kind: what a function writes there is undone");
+	}
 	is($target->sql("SELECT pgstream.execute('$kind', 'DELETE FROM far.item WHERE id >= 10')"), 2, "$kind: execute() with no parameters");
 	return;
 }
@@ -190,6 +208,8 @@ sub test_briefly
 		 CREATE FOREIGN TABLE $name.asked () SERVER $name OPTIONS (query 'SELECT id, name, price FROM $schema.item')");
 	is($target->sql("SELECT name FROM $name.item JOIN $name.priced USING (id)"), 'bolt', "$name: tables and views are imported");
 	is($target->sql("SELECT id + 1, name, price * 2 = 3 FROM $name.asked WHERE id = 1"), '2|bolt|t', "$name: a query is a table");
+	is($target->sql("BEGIN READ ONLY; SELECT * FROM pgstream.query('$name', 'SELECT 7') t (a int); COMMIT"),
+		7, "$name: a query in a read-only transaction");
 	is( $target->sql(
 			"BEGIN; SELECT pgstream.execute('$name', 'UPDATE $schema.item SET name = \$1 WHERE id < 3', ARRAY['é?']);
 			 SELECT * FROM pgstream.query('$name', 'SELECT ''\$1'', name FROM $schema.item WHERE id = \$2', ARRAY[0, 2]) t (a text, b text);

@@ -59,6 +59,8 @@ $source->sql("ALTER ROLE $user PASSWORD 'rotated-secret'");
 $source->restart;
 deliver(8);
 is($target->sql("SELECT string_agg(id::text, '' ORDER BY id) FROM copy"), '2345678', 'the pump takes up a new password');
+like($target->messages("ALTER USER MAPPING FOR CURRENT_USER SERVER erp OPTIONS (password 'rotated-secret', teradata_query_band 'x')"),
+	qr/ERROR.*teradata_query_band/, 'a statement with a password fails');
 unlike($target->log_text . $target->sql('TABLE pgstream.pumps; EXPLAIN VERBOSE TABLE events'),
 	qr/rotated-secret|$password/, 'no password in the log, a view or a plan');
 

@@ -50,6 +50,18 @@ is( $target->sql(
 	'query() is as exact');
 foreign('queried', '', q{query 'SELECT r, id + 1 AS n FROM loose WHERE id = 1'});
 is($target->sql('TABLE queried'), '0.30000000000000004|2', 'and so is the option query');
+is( $target->sql(q{SELECT * FROM pgstream.query('lite', 'SELECT 1 + 1 > $1, 1 + 1 > $2', ARRAY[1.5, 1]) AS t (a bool, b bool)}),
+	't|t', 'a numeric parameter is a number');
+like($target->messages(q{SELECT pgstream.execute('lite', 'UPDATE loose SET r = $1', ARRAY['NaN'::float8])}),
+	qr/cannot pass NaN/, 'NaN, which SQLite makes NULL, is refused');
+
+$source->sql(
+	q{CREATE TABLE zoned (d DATETIME); INSERT INTO zoned VALUES
+		('2020-01-01 13:00'), ('2020-01-01T12:00Z'), ('2020-01-01 07:00:00-05:00'), ('2020-01-01 04:00 pst')});
+foreign('zoned', 'd timestamptz', q{time_zone 'Europe/Paris'});
+is($target->sql(q{SELECT d = '2020-01-01 12:00Z' FROM (SELECT d FROM zoned LIMIT 3) z}),
+	"t\nt\nt", 'time_zone is only for times that have no offset');
+like($target->messages('TABLE zoned'), qr/pst' is not a time/, "a zone's name is not dropped");
 is($source->sql('PRAGMA journal_mode'), 'wal', 'the journal mode is left alone');
 
 is(server_error("uri 'jdbc:sqlite:$file', driver 'org.sqlite.JDBC'") =~ s/.*column "r".*/read/sr, 'read', 'jdbc: form');
@@ -112,6 +124,9 @@ $source->sql(
 	   ('2020-01-01 12:00:00+04:00'), ('2020-01-01')");
 is(pump('by_id',   "table_name 'events'"),                                       '', 'AUTOINCREMENT draws none');
 is(pump('by_time', "table_name 'events', query_col 'created', fetch_size '2'"), '', 'nor does a time');
+like($target->sql("SELECT * FROM pgstream.check_source('by_time')"), qr/^index\|f\|No index can.*^guarantee.*over an hour/ms,
+	'check_source gives the limits of a time');
+like($target->sql("SELECT * FROM pgstream.check_source('by_id')"), qr/^guarantee.*however long/m, 'which a number does not have');
 $target->sql("SELECT pgstream.start_pump('by_id'), pgstream.start_pump('by_time')");
 
 # The late row has the time of one that is delivered while it is still uncommitted.

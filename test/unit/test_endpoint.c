@@ -101,6 +101,11 @@ test_mysql(void **state)
 	assert_int_equal(endpoint.connect_timeout_ms, 10000);
 	assert_null(endpoint.driver);
 
+	/* The driver takes every word for 0. */
+	endpoint = accepted("mysql://h?forcetls=TRUE&sslverify=on&tlsversion=TLSv1.2,TLSv1.3", NULL);
+	assert_string_equal(attribute(endpoint, "FORCETLS"), "1");
+	assert_string_equal(attribute(endpoint, "SSLVERIFY"), "1");
+
 	assert_true(options_set(&options, PLACE_SERVER, "dialect", "postgres", &error));
 	assert_false(endpoint_resolve(&options, &endpoint, &error));
 }
@@ -130,6 +135,11 @@ test_bad_uris(void **state)
 		"postgres://a,b?port=1,2,3",
 		"postgres://a,b,c?port=1,2",
 		"postgres://,,,,,,,,,,,,,,,,",
+
+		/* values that the driver would misread */
+		"mysql://h?forcetls=required",
+		"mysql://h?tlsversion=1.3",
+		"sqlite:///a?busy_timeout=5s",
 
 		/* passwords */
 		"postgres://u:secret@h",
@@ -192,6 +202,8 @@ test_privileged(void **state)
 	for (int i = 0; i < CORE_LENGTH(uris); i++)
 		assert_non_null(accepted(uris[i], NULL).privileged);
 	assert_non_null(accepted("mysql://h", "libmaodbc.so").privileged);
+	assert_non_null(accepted("oracle://h/service", "MariaDB Unicode").privileged);
+	assert_null(accepted("sqlserver://h", "FreeTDS").privileged);
 
 	assert_true(options_set(&options, PLACE_SERVER, "driver", "/opt/driver", &error));
 	assert_true(endpoint_check(&options, &privileged, &error));

@@ -67,6 +67,7 @@ typedef struct LocalType
 {
 	TypeClass type_class;
 	uint32_t  type_id;
+	bool	  rezoned; /* the option "time_zone" will be applied to the value */
 } LocalType;
 
 /* Ends the text of a time whose zone the source could not work out. */
@@ -89,6 +90,7 @@ typedef struct Visibility
 	bool		standby;
 	const char *fence_note; /* a sentence on that, with the remedy if they cannot */
 	const char *clock_note; /* a sentence on timestamps that the fence misses; or NULL */
+	const char *time_limit; /* how long a writer may stay open if the key is a time; NULL for no limit */
 	const char *hazard;		/* a sentence on why no fence keeps the promise; or NULL */
 	const char *zone;		/* of its sessions, where that shapes values read as text */
 } Visibility;
@@ -108,12 +110,22 @@ typedef enum StateColumn
 	STATE_OLDEST_WRITER /* who holds "oldest" back, or NULL */
 } StateColumn;
 
+/* What a setting's value must be, where the driver would misread any other without a word. */
+typedef enum SettingForm
+{
+	SETTING_ANY,
+	SETTING_FLAG, /* any Boolean, which the driver gets as 1 or 0 */
+	SETTING_NUMBER,
+	SETTING_TLS_VERSIONS
+} SettingForm;
+
 /* A setting that a URI's query string may hold. */
 typedef struct DialectSetting
 {
 	const char *name;
 	const char *attribute;	/* what the driver calls it */
 	bool		privileged; /* it names a file or a secret on this server */
+	SettingForm form;
 } DialectSetting;
 
 /* What a driver's error comes to. */
@@ -190,6 +202,9 @@ typedef struct Dialect
 	bool (*check_driver)(const struct Endpoint *endpoint, const char *driver, CoreError *error);
 	const char *const *driver_environment; /* name, value, name, ... */
 
+	/* If a SETTING_FLAG is on, this must give a row whose second field is not empty.  NULL if the driver insists on TLS itself. */
+	const char *cipher_sql;
+
 	bool wide_parameters; /* text must be bound as Unicode to arrive whole */
 	bool sizes_mislead;	  /* a value can be longer than the driver describes its column */
 	bool tags_values;	  /* see tagged.h */
@@ -226,6 +241,9 @@ typedef struct Dialect
 	/* What to run before and after each statement that a user writes, or NULL. */
 	const char *before_user_sql;
 	const char *after_user_sql;
+
+	/* Refuses writes until a rollback to the last savepoint; or NULL. */
+	const char *read_only_sql;
 
 	/* A row for each column, which read_column understands. */
 	void (*columns_sql)(Text *sql, const RemoteTable *table);

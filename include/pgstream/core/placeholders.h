@@ -15,4 +15,7 @@ typedef struct Placeholders
 extern bool placeholders_find(const char *sql, int syntax, int nvalues, Placeholders *found,
 							  CoreError *error);
 
+/* Is its first word, after comments and parentheses, one that begins a query? */
+extern bool statement_is_query(const char *sql, int syntax);
+
 #endif

@@ -1,0 +1,34 @@
+# A URI that asks MariaDB for TLS gets it, or no connection.
+use strict;
+use warnings;
+use PgStream::Test;
+use Test::More;
+
+my $target = start_target();
+my $source = start_source('mariadb', conf => 'ssl = 0');
+my $cases  = 0;
+
+sub ask_cipher
+{
+	my ($settings) = @_;
+	my $name = 'case' . ++$cases;
+
+	$source->attach($target, $name, uri => $source->uri . "?$settings");
+	return qq{SELECT b FROM pgstream.query('$name', 'SHOW STATUS WHERE Variable_name = "Ssl_cipher"') AS t (a text, b text)};
+}
+
+is($target->sql(ask_cipher('forcetls=false')), '', 'a source without TLS is reached in the clear');
+like($target->messages(ask_cipher('forcetls=true')),  qr/not encrypted/, 'but not with forcetls');
+like($target->messages(ask_cipher('sslverify=true')), qr/TLS/,           'nor with sslverify');
+
+SKIP:
+{
+	my $dir = $source->dir;
+
+	skip 'openssl cannot make a certificate', 2
+	  if system("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=other -keyout $dir/key.pem -out $dir/cert.pem 2>/dev/null");
+	$source = start_source('mariadb', name => 'secure', conf => "ssl_cert = $dir/cert.pem\nssl_key = $dir/key.pem");
+	isnt($target->sql(ask_cipher('forcetls=true')), '', 'forcetls encrypts where it can');
+	like($target->messages(ask_cipher('sslverify=true')), qr/TLS/, 'sslverify refuses an unknown certificate');
+}
+done_testing();
