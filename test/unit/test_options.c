@@ -84,6 +84,9 @@ test_names(void **state)
 	assert_int_equal(option_number(&options, OPT_SORT_WINDOW), 5);
 	assert_false(options_set(&options, PLACE_TABLE, "sort_window", "5", &error));
 
+	options = accepted(PLACE_SERVER, "driver_class", "org.mariadb.jdbc.Driver");
+	assert_string_equal(option_text(&options, OPT_DRIVER), "org.mariadb.jdbc.Driver");
+
 	options = accepted(PLACE_PUMP, "mode", NULL);
 	assert_false(option_is_set(&options, OPT_MODE));
 	(void) refused(PLACE_PUMP, "mood", NULL, "HV00D");
